@@ -1,0 +1,30 @@
+cmake_minimum_required(VERSION 3.20)
+project(nohca VERSION 0.1.0 LANGUAGES C)
+
+option(NOHCA_WERROR "Treat warnings as errors" OFF)
+option(NOHCA_TESTS "Build the tests and benchmarks" ON)
+set(NOHCA_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+include(cmake/Toolchain.cmake)
+include(cmake/Layers.cmake)
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+
+# A layer may use those before it, never those after it.
+foreach(folder src/base src/wire src/transport src/cm src/link src/control src/device src/preload
+	       src/daemon src/cli examples)
+	if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+		add_subdirectory(${folder})
+	endif()
+endforeach()
+
+if(NOHCA_TESTS)
+	enable_testing()
+	pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+	foreach(folder tests/unit tests/sim tests/system bench)
+		if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+			add_subdirectory(${folder})
+		endif()
+	endforeach()
+endif()

@@ -1,0 +1,1 @@
+nohca_layer(base Threads::Threads)

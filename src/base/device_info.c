@@ -1,0 +1,23 @@
+#include "base/device_info.h"
+
+const struct device_limits device_limits_max = {
+	.max_mr_size = UINT64_MAX,
+	.max_msg_sz = UINT32_C(1) << 30,
+	.max_qp = QPN_INDEXES,
+	.max_qp_wr = 32768,
+	.max_sge = 32,
+	.max_inline_data = 1024,
+	.max_qp_rd_atom = 16,
+	.max_qp_init_rd_atom = 16,
+	.max_cq = 65536,
+	.max_cqe = 4194303,
+	.max_pd = 65536,
+	.max_mr = 196608,
+	.max_mw = 65536,
+	.max_ah = 1048576,
+	.max_srq = 32768,
+	.max_srq_wr = 32768,
+	.max_srq_sge = 32,
+	.max_mcast_grp = 1024,
+	.max_mcast_qp_attach = 256,
+};

@@ -1,0 +1,72 @@
+/*
+ * What an adapter is and what it can do, as plain data. The daemon decides it for each node and
+ * hands it to programs, where the verbs both report and enforce it.
+ */
+#pragma once
+
+#include "base/gid.h"
+
+enum device_kind { DEVICE_ROCE };
+
+enum {
+	DEVICE_NAME_SIZE = 64,
+	DEVICE_MAX_GIDS = 32,
+	/* Used by no real card, and neither 0 nor 0xffffff, which programs take for rxe. */
+	DEVICE_VENDOR_ID = 0x02ca00,
+	DEVICE_PART_ID = 0xca01,
+	DEVICE_PORT = 1,
+	DEVICE_ACK_DELAY = 15,
+	DEVICE_PKEY = 0xffff,
+};
+
+/*
+ * A QP number is the slot of its process on the adapter, then an index that the process picks.
+ * Slot 0 is the daemon's (QP1), and the last one holds the multicast QP number.
+ */
+enum {
+	QPN_INDEX_BITS = 15,
+	QPN_INDEXES = 1 << QPN_INDEX_BITS,
+	QPN_SLOTS = 1 << (24 - QPN_INDEX_BITS),
+	QPN_MULTICAST = 0xffffff,
+};
+
+static inline uint32_t qpn_slot(uint32_t qpn)
+{
+	return (qpn >> QPN_INDEX_BITS) % QPN_SLOTS;
+}
+
+static inline uint32_t qpn_index(uint32_t qpn)
+{
+	return qpn % QPN_INDEXES;
+}
+
+/* Counts are for each process. The names are ibv_devinfo's. */
+struct device_limits {
+	uint64_t max_mr_size;
+	uint32_t max_msg_sz;
+	uint32_t max_qp, max_qp_wr, max_sge, max_inline_data;
+	uint32_t max_qp_rd_atom, max_qp_init_rd_atom;
+	uint32_t max_cq, max_cqe;
+	uint32_t max_pd, max_mr, max_mw, max_ah;
+	uint32_t max_srq, max_srq_wr, max_srq_sge;
+	uint32_t max_mcast_grp, max_mcast_qp_attach;
+};
+
+/* The most that the implementation can offer, and the default. */
+extern const struct device_limits device_limits_max;
+
+struct device_gid {
+	struct gid gid;
+	uint32_t ifindex; /* of the interface that has the address, or 0 */
+};
+
+struct device_info {
+	char name[DEVICE_NAME_SIZE];
+	enum device_kind kind;
+	uint32_t index;	   /* among the node's adapters */
+	uint64_t guid;	   /* in host order, never 0 */
+	uint8_t mtu_code;  /* 1 is 256 bytes, 5 is 4096 */
+	uint8_t gid_count; /* the entries after these are empty */
+	struct device_gid gids[DEVICE_MAX_GIDS];
+	struct device_limits limits;
+};

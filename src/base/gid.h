@@ -1,0 +1,41 @@
+/* A port's 128-bit address. On RoCE it is an IPv6 address, or an IPv4 one mapped into IPv6. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+struct gid {
+	uint8_t raw[16];
+};
+
+enum { GID_IPV4_OFFSET = 12 };
+
+static inline bool gid_equal(const struct gid *a, const struct gid *b)
+{
+	return memcmp(a, b, sizeof *a) == 0;
+}
+
+static inline bool gid_is_zero(const struct gid *gid)
+{
+	return gid_equal(gid, &(struct gid){ { 0 } });
+}
+
+/* `address` is four bytes in network order. */
+static inline struct gid gid_from_ipv4(const void *address)
+{
+	struct gid gid = { { [10] = 0xff, [11] = 0xff } };
+
+	memcpy(gid.raw + GID_IPV4_OFFSET, address, sizeof gid - GID_IPV4_OFFSET);
+	return gid;
+}
+
+static inline bool gid_is_ipv4(const struct gid *gid)
+{
+	return memcmp(gid, &(struct gid){ { [10] = 0xff, [11] = 0xff } }, GID_IPV4_OFFSET) == 0;
+}
+
+static inline bool gid_is_multicast(const struct gid *gid)
+{
+	return gid_is_ipv4(gid) ? (gid->raw[GID_IPV4_OFFSET] & 0xf0) == 0xe0 : gid->raw[0] == 0xff;
+}

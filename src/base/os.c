@@ -1,0 +1,39 @@
+#include "base/os.h"
+
+#include <signal.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/random.h>
+
+uint64_t os_now_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
+}
+
+uint64_t os_random(void)
+{
+	uint64_t seed[2];
+
+	if (getrandom(seed, sizeof seed[0], GRND_NONBLOCK) == sizeof seed[0])
+		return seed[0];
+	/* A sandbox may refuse the call, but every process is given random bytes at exec. */
+	memcpy(seed, (const void *)getauxval(AT_RANDOM), sizeof seed);
+	return seed[0] ^ seed[1] ^ os_now_ns();
+}
+
+int os_start_thread(pthread_t *thread, const char *name, void *(*run)(void *argument),
+		    void *argument)
+{
+	sigset_t all, before;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	int error = pthread_create(thread, NULL, run, argument);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	if (!error)
+		pthread_setname_np(*thread, name);
+	return -error;
+}

@@ -1,0 +1,31 @@
+/* The clock, entropy and threads. Protocol cores never include this. */
+#pragma once
+
+#include <pthread.h>
+#include <time.h>
+
+#include "base/util.h"
+
+/* CLOCK_MONOTONIC. */
+uint64_t os_now_ns(void);
+
+static inline struct timespec os_timespec(uint64_t ns)
+{
+	return (struct timespec){ (time_t)(ns / NS_PER_S), (long)(ns % NS_PER_S) };
+}
+
+/* A seed that nobody can predict. */
+uint64_t os_random(void);
+
+/* Starts a thread with every signal blocked, so that the program's signals never land on it. */
+MUST_USE int os_start_thread(pthread_t *thread, const char *name, void *(*run)(void *argument),
+			     void *argument);
+
+static inline void os_cpu_relax(void)
+{
+#if defined(__x86_64__)
+	__builtin_ia32_pause();
+#elif defined(__aarch64__)
+	__asm__ volatile("yield");
+#endif
+}
