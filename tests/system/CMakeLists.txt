@@ -1,0 +1,66 @@
+# Tests of the built product from outside. Nothing here needs an edit to add one:
+#
+#   AREA/NAME_test.sh   a bash script that sources harness/lib.sh
+#   AREA/NAME_test.c    a cmocka program, run under `nohca run --private`
+#   AREA/NAME_tool.c    a program that the tests call as NAME
+#   AREA/*.c            the rest: support code for the area's programs
+#
+# The programs link with the system's libibverbs and librdmacm, as any RDMA program does.
+
+pkg_check_modules(RDMA REQUIRED IMPORTED_TARGET libibverbs librdmacm)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/bin)
+
+# A sanitized library can be preloaded into a plain program only together with its runtime.
+if(NOHCA_SANITIZE MATCHES address)
+	execute_process(COMMAND ${CMAKE_C_COMPILER} -print-file-name=libasan.so
+			OUTPUT_VARIABLE sanitizer_runtime OUTPUT_STRIP_TRAILING_WHITESPACE)
+endif()
+
+function(system_program target name source area)
+	add_executable(${target} ${source})
+	set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name})
+	target_link_libraries(${target} system_${area})
+endfunction()
+
+function(system_test name)
+	add_test(NAME system.${name}
+		 COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/harness/run ${PROJECT_BINARY_DIR} ${ARGN})
+	set_tests_properties(system.${name} PROPERTIES SKIP_RETURN_CODE 77
+			     ENVIRONMENT SANITIZER_RUNTIME=${sanitizer_runtime})
+endfunction()
+
+function(system_area area)
+	file(GLOB support CONFIGURE_DEPENDS ${area}/*.c)
+	list(FILTER support EXCLUDE REGEX "_(test|tool)\\.c$")
+	if(support)
+		add_library(system_${area} STATIC ${support})
+		set(scope PUBLIC)
+	else()
+		add_library(system_${area} INTERFACE)
+		set(scope INTERFACE)
+	endif()
+	target_include_directories(system_${area} ${scope} ${PROJECT_SOURCE_DIR}/tests
+				   ${PROJECT_SOURCE_DIR}/src)
+	target_link_libraries(system_${area} ${scope} PkgConfig::RDMA PkgConfig::CMOCKA
+			      Threads::Threads)
+
+	file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${area}/*)
+	foreach(file ${files})
+		if(file MATCHES "/(.*)_test\\.sh$")
+			system_test(${area}.${CMAKE_MATCH_1} ${file})
+		elseif(file MATCHES "/(.*)_test\\.c$")
+			set(program ${area}_${CMAKE_MATCH_1}_test)
+			system_test(${area}.${CMAKE_MATCH_1} nohca run --private -- ${program})
+			system_program(system_${program} ${program} ${file} ${area})
+		elseif(file MATCHES "/(.*)_tool\\.c$")
+			system_program(tool_${CMAKE_MATCH_1} ${CMAKE_MATCH_1} ${file} ${area})
+		endif()
+	endforeach()
+endfunction()
+
+file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
+foreach(entry ${entries})
+	if(IS_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/${entry})
+		system_area(${entry})
+	endif()
+endforeach()
