@@ -1,0 +1,1 @@
+nohca_layer(control nohca_base)

@@ -1,0 +1,85 @@
+/* The core service: greeting the daemon, and what the CLI asks of it. */
+#pragma once
+
+#include "base/device_info.h"
+#include "control/message.h"
+
+/* Raise the number with any change to a message of any service. */
+#define CONTROL_VERSION NOHCA_VERSION "/1"
+
+enum core_message_type {
+	/*
+	 * Every connection's first call: core_hello and perhaps the notice socket -> core_welcome.
+	 * -EPROTONOSUPPORT: another version. -ESRCH: no such run. The type and the `version` fields
+	 * are the same in all versions.
+	 */
+	CORE_HELLO = CONTROL_FIRST_TYPE(SERVICE_CORE),
+	/* nothing -> a device_info for each adapter of the caller's node */
+	CORE_LIST_DEVICES,
+	/*
+	 * core_run_request and the options' descriptors -> core_run_reply. -EAGAIN: whether a node
+	 * in the way is still in use will be known in a moment.
+	 */
+	CORE_START_RUN,
+	/* One way, with a pidfd: the run lasts at least as long as that process. */
+	CORE_WATCH_COMMAND,
+	/* nothing -> nothing, once the output of the run that the caller started is complete */
+	CORE_FINISH_RUN,
+	/* core_wait -> nothing, once something listens */
+	CORE_WAIT,
+	/* nothing -> a descriptor of a file of JSON */
+	CORE_STATUS,
+};
+
+enum {
+	CORE_VERSION_SIZE = 32,
+	CORE_NAME_SIZE = 64,
+	CORE_ERROR_SIZE = 512,
+	CORE_OPTIONS_SIZE = 8192,
+	CORE_MAX_ADAPTERS = 8,
+	/* GID 0 and the two loopback addresses take the rest of the table. */
+	CORE_MAX_ADDRESSES = DEVICE_MAX_GIDS - 3,
+};
+
+struct core_hello {
+	char version[CORE_VERSION_SIZE];
+	uint64_t run_id; /* 0 from the CLI */
+};
+
+struct core_welcome {
+	char version[CORE_VERSION_SIZE];
+	int32_t daemon_pid;
+};
+
+/* A network namespace, as the CLI found it: the daemon cannot look inside. */
+struct core_namespace {
+	uint64_t inode;
+	uint32_t loopback_ifindex;
+	uint32_t address_count;
+	struct device_gid addresses[CORE_MAX_ADDRESSES]; /* none of them loopback */
+};
+
+/* An option that was left out is all zeroes. */
+struct core_run_request {
+	uint64_t parent_run_id;
+	char node[CORE_NAME_SIZE];
+	char device_name[DEVICE_NAME_SIZE];
+	char default_device_name[DEVICE_NAME_SIZE]; /* for a new node */
+	char host_name[CORE_NAME_SIZE];
+	struct gid address;
+	struct core_namespace netns;
+	/* The services' options, "name=value" each with its NUL, and then an empty string. */
+	char options[CORE_OPTIONS_SIZE];
+};
+
+struct core_run_reply {
+	uint64_t run_id;
+	uint32_t node_number;
+	char device_name[DEVICE_NAME_SIZE];
+	char error[CORE_ERROR_SIZE]; /* why the run was refused, for the user */
+};
+
+struct core_wait {
+	char node[CORE_NAME_SIZE]; /* empty for any */
+	uint16_t port;
+};
