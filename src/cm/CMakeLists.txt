@@ -1,0 +1,1 @@
+nohca_layer(cm nohca_wire)

@@ -1,0 +1,15 @@
+/* The way from one port to another, seen from the first: a path record in host order. */
+#pragma once
+
+#include "base/gid.h"
+
+struct cm_path {
+	struct gid sgid, dgid;
+	uint32_t flow_label;
+	uint16_t slid, dlid; /* 0 on RoCE */
+	uint16_t pkey;
+	uint8_t sgid_index;
+	uint8_t sl, traffic_class, hop_limit;
+	uint8_t mtu_code, rate;
+	uint8_t packet_life_time; /* a timeout code */
+};

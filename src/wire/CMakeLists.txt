@@ -1,0 +1,1 @@
+nohca_layer(wire nohca_base)
