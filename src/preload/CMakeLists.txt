@@ -1,0 +1,19 @@
+# The preloaded library takes the name of the one that it replaces.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+add_library(nohca_preload SHARED ${sources})
+target_link_libraries(nohca_preload PRIVATE nohca_base ${CMAKE_DL_LIBS})
+target_link_libraries(nohca_preload PRIVATE $<TARGET_NAME_IF_EXISTS:nohca_device>
+		      $<TARGET_NAME_IF_EXISTS:nohca_control>)
+set_target_properties(nohca_preload PROPERTIES OUTPUT_NAME ibverbs SUFFIX .so.1
+		      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/nohca)
+# Our threads outlive any dlclose.
+target_link_options(nohca_preload PRIVATE LINKER:-z,nodelete LINKER:-z,now)
+
+# Programs that dlopen "libibverbs.so" must find us too, even against an RPATH. An empty library of
+# that name, which depends on ours, is preloaded for them.
+file(CONFIGURE OUTPUT alias.c CONTENT "typedef int nothing;\n")
+add_library(nohca_alias SHARED ${CMAKE_CURRENT_BINARY_DIR}/alias.c)
+target_link_options(nohca_alias PRIVATE LINKER:--no-as-needed)
+target_link_libraries(nohca_alias PRIVATE nohca_preload)
+set_target_properties(nohca_alias PROPERTIES OUTPUT_NAME ibverbs BUILD_WITH_INSTALL_RPATH ON
+		      INSTALL_RPATH "$ORIGIN" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/nohca)
