@@ -39,7 +39,7 @@ MUST_USE int control_post(struct control_connection *connection,
 
 /*
  * Fills in the adapters of this process's node and gives their number, or fails as control_open()
- * does. Their sysfs is under place_of_process()->sysfs_root, which the kernel face shows as /sys.
+ * does. The kernel face shows their sysfs under /sys.
  */
 MUST_USE int control_list_devices(struct device_info devices[CORE_MAX_ADAPTERS]);
 

@@ -34,6 +34,7 @@ enum core_message_type {
 enum {
 	CORE_VERSION_SIZE = 32,
 	CORE_NAME_SIZE = 64,
+	CORE_INTERFACE_SIZE = 16,
 	CORE_ERROR_SIZE = 512,
 	CORE_OPTIONS_SIZE = 8192,
 	CORE_MAX_ADAPTERS = 8,
@@ -51,13 +52,19 @@ struct core_welcome {
 	int32_t daemon_pid;
 };
 
+struct core_address {
+	struct device_gid entry;
+	char interface[CORE_INTERFACE_SIZE];
+};
+
 /* A network namespace, as the CLI found it: the daemon cannot look inside. */
 struct core_namespace {
 	uint64_t inode;
-	uint32_t loopback_ifindex;
 	uint32_t address_count;
-	struct device_gid addresses[CORE_MAX_ADDRESSES]; /* none of them loopback */
+	struct core_address addresses[CORE_MAX_ADDRESSES]; /* none of them loopback */
 };
+
+#define CORE_OPTION_FD "#"
 
 /* An option that was left out is all zeroes. */
 struct core_run_request {
@@ -68,7 +75,9 @@ struct core_run_request {
 	char host_name[CORE_NAME_SIZE];
 	struct gid address;
 	struct core_namespace netns;
-	/* The services' options, "name=value" each with its NUL, and then an empty string. */
+	/* The services' options, "name=value" each with its NUL, and then an empty string.
+	 * One that came with a descriptor is followed by CORE_OPTION_FD and that descriptor's
+	 * index. */
 	char options[CORE_OPTIONS_SIZE];
 };
 
@@ -80,6 +89,7 @@ struct core_run_reply {
 };
 
 struct core_wait {
-	char node[CORE_NAME_SIZE]; /* empty for any */
+	uint64_t run_id;	   /* of the run that the caller is in, or 0 */
+	char node[CORE_NAME_SIZE]; /* if empty, that run's if it is a named one, and else any */
 	uint16_t port;
 };

@@ -12,7 +12,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "control/message.h"
+#include "control/core_messages.h"
 
 static struct place own_place;
 
@@ -20,6 +20,15 @@ static struct place own_place;
 static int open_directly(const char *path, int flags)
 {
 	return (int)syscall(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC);
+}
+
+bool place_name_is_valid(const char *name)
+{
+	static const char allowed[] =
+		"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.:";
+	size_t length = strspn(name, allowed);
+
+	return length && length < CORE_NAME_SIZE && !name[length] && !strchr(".-", name[0]);
 }
 
 static void read_environment(void)
@@ -30,13 +39,14 @@ static void read_environment(void)
 	uint32_t node;
 	char *end;
 
-	if (!dir || !fabric || !run || strlen(dir) > PLACE_MAX_DIR || strlen(fabric) > NAME_MAX)
+	if (!dir || !fabric || !run || strlen(dir) > PLACE_MAX_DIR || !place_name_is_valid(fabric))
 		return;
 	node = strtoul(run, &end, 10);
 	if (*end != '.')
 		return;
-	snprintf(own_place.folder, PATH_MAX, "%s/%s", dir, fabric);
-	snprintf(own_place.sysfs_root, PATH_MAX, "%s/%s/" PLACE_NODE_FORMAT, dir, fabric, node);
+	snprintf(own_place.folder, PATH_MAX, "%s/%s" PLACE_FABRIC_SUFFIX, dir, fabric);
+	snprintf(own_place.node_root, PATH_MAX, "%s/%s" PLACE_FABRIC_SUFFIX "/" PLACE_NODE_FORMAT,
+		 dir, fabric, node);
 	own_place.run_id = strtoull(end + 1, NULL, 16);
 }
 

@@ -1,10 +1,10 @@
 /*
  * Where a fabric lives, and how a program finds its run there.
  *
- *   $NOHCA_DIR/$NOHCA_FABRIC/     locked by the fabric's daemon for as long as that lives
+ *   $NOHCA_DIR/$NOHCA_FABRIC.fabric/  locked by the fabric's daemon for as long as that lives
  *       socket
- *       node-N/                   what node N sees of /sys
- *       run-ID                    locked, shared, by each process of the run
+ *       node-N/                       what node N sees of /sys and /dev
+ *       run-ID                        locked, shared, by each process of the run
  *
  * $NOHCA_RUN is "N.ID".
  */
@@ -20,6 +20,7 @@
 #define ENV_FABRIC "NOHCA_FABRIC"
 #define ENV_RUN "NOHCA_RUN"
 
+#define PLACE_FABRIC_SUFFIX ".fabric"
 #define PLACE_SOCKET "socket"
 #define PLACE_NODE_FORMAT "node-%" PRIu32
 #define PLACE_RUN_FORMAT "run-%016" PRIx64
@@ -31,14 +32,20 @@ enum {
 	PLACE_MAX_DIR = PATH_MAX - 512,
 };
 
+/* The numbers of the device files, as a Linux host might have them. */
+enum { UVERBS_MAJOR = 231, UVERBS_FIRST_MINOR = 192, RDMA_CM_MAJOR = 10, RDMA_CM_MINOR = 121 };
+
 /* The descriptors that the daemon is started with. */
 enum { DAEMON_FOLDER_FD = 3, DAEMON_LISTENER_FD = 4 };
 
 struct place {
 	uint64_t run_id;
-	char folder[PATH_MAX];	   /* the fabric's */
-	char sysfs_root[PATH_MAX]; /* has class/infiniband in it */
+	char folder[PATH_MAX];	  /* the fabric's */
+	char node_root[PATH_MAX]; /* has sys and dev in it */
 };
+
+/* Whether `name` can name a fabric, node or device: it is safe in a path and on a terminal. */
+bool place_name_is_valid(const char *name);
 
 /* The run that this process started in, whatever it has done to its environment; or NULL. */
 const struct place *place_of_process(void);

@@ -21,6 +21,7 @@ struct client {
 
 	/* The rest is the core's. */
 	struct ref of_run;
+	struct run *started;
 	struct outbox calls, notices;
 	bool greeted, dropped;
 };

@@ -19,11 +19,13 @@ struct node_identity {
 	uint64_t netns;
 	bool is_default; /* what a run in that namespace joins if it names no node */
 	enum node_addressing addressing;
+	struct gid address; /* that it goes by: the one it was given, or else GID 1 */
 	/*
 	 * The GIDs are the node's addresses: 0 is link-local, 1 is IPv4, and 127.0.0.1 and ::1 are
 	 * always among them.
 	 */
 	struct device_info device;
+	char interfaces[DEVICE_MAX_GIDS][CORE_INTERFACE_SIZE]; /* of each GID */
 };
 
 struct node {
@@ -45,9 +47,6 @@ bool address_is_loopback(const struct gid *address);
 /* The index of `address` among the GIDs, or -1. */
 int node_gid_index(const struct node_identity *id, const struct gid *address);
 
-/* The address that the node goes by: the one it was given, or else GID 1. */
-const struct gid *node_address(const struct node_identity *id);
-
 /*
  * The node that `from` reaches at an IP address or GID, or NULL. A node that was given the address
  * comes first; otherwise loopback is `from` itself; then come the owners of namespaces.
@@ -59,6 +58,12 @@ struct node *node_owning(struct node *from, const struct gid *address);
  * of the same family and, if `from` has such a one, leads back to `from` from there.
  */
 int node_source_index(struct node *from, const struct gid *destination);
+
+/*
+ * The index of a GID of `from` that leads to it from `peer`: `preferred` if that does, which
+ * 127.0.0.1 does not between two nodes, and at worst GID 0.
+ */
+int node_return_index(struct node *from, struct node *peer, int preferred);
 
 struct node *node_named(const char *name);
 

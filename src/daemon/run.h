@@ -14,7 +14,7 @@
 #include "daemon/loop.h"
 
 struct run {
-	struct object object; /* its children are its clients and the runs nested in it */
+	struct object object; /* its children are its clients */
 	struct list in_fabric;
 	uint64_t id;
 	pid_t pid; /* of `nohca run` */
@@ -23,10 +23,11 @@ struct run {
 	void *state[SERVICE_COUNT];
 
 	/* The rest is the core's. */
-	struct ref of_node, of_parent;
+	struct ref of_node;
+	unsigned nested_count;
 	struct client *starter; /* the CLI, until it execs or exits */
 	struct watch command;	/* a pidfd, or -1 */
-	struct timer probe;
+	struct timer probe, finish;
 	uint64_t empty_since_ns; /* or TIME_NEVER */
 	bool finished;
 };
@@ -55,10 +56,14 @@ MUST_USE int run_has_company(const struct run *run);
 
 struct run *run_find(uint64_t id);
 
+/* Whether `run` is `outer` or is nested in it. */
+bool run_is_within(const struct run *run, const struct run *outer);
+
 MUST_USE int run_start(struct client *starter, struct node *node, struct run *parent,
 		       struct run_options *options, struct run **started);
 /* Takes `pidfd`. */
 MUST_USE int run_watch_command(struct run *run, int pidfd);
+/* Completes the output, and then answers the starter. Once only. */
 void run_finish(struct run *run);
 
 /* To be called when a client of the run, or its starter, has gone. */
@@ -66,5 +71,5 @@ void run_review(struct run *run);
 
 /* Whether any run of the node is in use; as run_has_company(). */
 MUST_USE int runs_use_node(const struct node *node);
-/* Ends the node's runs, none of which is in use. */
+/* Ends the node's runs and those nested in them. None may have a client. */
 void runs_end_on_node(const struct node *node);

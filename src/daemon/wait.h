@@ -9,4 +9,4 @@ void wait_port_listens(const struct node *node, uint16_t port);
 
 /* Replies now or later. */
 void wait_begin(struct client *client, const struct core_wait *request);
-void wait_cancel(const struct client *client);
+void wait_cancel(struct client *client);

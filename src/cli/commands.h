@@ -1,0 +1,8 @@
+/* Each gives its exit status, or dies. */
+#pragma once
+
+#include "cli/options.h"
+
+int command_run(struct options *options);
+int command_wait(struct options *options);
+int command_status(struct options *options);

@@ -1,0 +1,10 @@
+/* The variables that give a command its adapter. */
+#pragma once
+
+#include "cli/session.h"
+
+/* The device name of the run that we are in, which new nodes inherit. */
+#define ENV_DEVICE_NAME "NOHCA_NAME"
+
+/* Sets them in this process, or dies. */
+void environment_enter_run(const struct session *session, const struct core_run_reply *run);

@@ -1,0 +1,102 @@
+/* nohca: picks the command. */
+#include <ctype.h>
+#include <errno.h>
+
+#include "cli/commands.h"
+#include "cli/report.h"
+
+static const struct command commands[] = {
+	{ "run", FOR_RUN, "[--] COMMAND [ARG...]", "run a program with an RDMA adapter",
+	  "COMMAND keeps its standard streams, signals and exit status, and its children\n"
+	  "inherit the adapter. The status is 125 if nohca itself fails, 126 if COMMAND\n"
+	  "cannot be run, and 127 if it is not found.",
+	  command_run },
+	{ "wait", FOR_WAIT, "PORT", "return once something listens on an RDMA port",
+	  "The status is 0 once it listens, 1 if the time runs out, and 125 if nohca fails.",
+	  command_wait },
+	{ "status", FOR_STATUS, "", "show a fabric's nodes, processes, QPs and connections",
+	  "It starts no daemon: a fabric that nobody uses is shown as not running.",
+	  command_status },
+};
+
+static void print_overview(void)
+{
+	puts("Usage: nohca COMMAND [OPTION...]\n"
+	     "RDMA for unmodified programs, with no card, kernel module or root.\n\n"
+	     "Commands:");
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		printf("  %-9s%s\n", commands[i].name, commands[i].summary);
+	puts("\nFor example:\n"
+	     "  nohca run rping -s -a 127.0.0.1 &\n"
+	     "  nohca wait 7174\n"
+	     "  nohca run rping -c -a 127.0.0.1 -C 10 -V\n\n"
+	     "'nohca COMMAND --help' lists a command's options; 'nohca --version' gives the "
+	     "version.");
+}
+
+static void print_command_help(const struct command *command)
+{
+	printf("Usage: nohca %s [OPTION...]%s%s\n%c%s.\n\nOptions:\n", command->name,
+	       *command->operands ? " " : "", command->operands, toupper(command->summary[0]),
+	       command->summary + 1);
+	options_print_help(command);
+	printf("\n%s\n", command->details);
+}
+
+static const struct command *find_command(const char *word)
+{
+	const char *what = word[0] == '-' ? "option" : "command";
+	struct near_miss miss = { .word = word };
+
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+		if (strcmp(word, commands[i].name) == 0)
+			return &commands[i];
+		near_miss_consider(&miss, commands[i].name);
+	}
+	near_miss_consider(&miss, "--help");
+	near_miss_consider(&miss, "--version");
+	if (miss.best)
+		die("unknown %s '%s'; did you mean '%s'?", what, word, miss.best);
+	die("unknown %s '%s'; see 'nohca --help'", what, word);
+}
+
+static bool asks_for_help(const char *word)
+{
+	return strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0;
+}
+
+static int dispatch(char **arguments)
+{
+	static struct options options;
+	const struct command *command;
+
+	if (strcmp(arguments[0], "--version") == 0) {
+		puts("nohca " NOHCA_VERSION);
+		return 0;
+	}
+	if (asks_for_help(arguments[0])) {
+		if (arguments[1])
+			print_command_help(find_command(arguments[1]));
+		else
+			print_overview();
+		return 0;
+	}
+	command = find_command(arguments[0]);
+	options_parse(&options, command, arguments + 1);
+	if (!options.help)
+		return command->execute(&options);
+	print_command_help(command);
+	return 0;
+}
+
+int main(int argc, char **argv)
+{
+	int status;
+
+	if (argc < 2)
+		die("no command given; see 'nohca --help'");
+	status = dispatch(argv + 1);
+	if (fflush(stdout) != 0 || ferror(stdout))
+		die("cannot write to standard output: %s", strerror(errno));
+	return status;
+}

@@ -1,0 +1,234 @@
+#include "cli/options.h"
+
+#include <arpa/inet.h>
+#include <assert.h>
+#include <ctype.h>
+#include <errno.h>
+#include <stdlib.h>
+
+#include "cli/report.h"
+#include "control/device_kind.h"
+#include "control/place.h"
+
+enum { FOR_ALL = FOR_RUN | FOR_WAIT | FOR_STATUS, HELP_COLUMN = 20 };
+
+#define LONGEST_TIMEOUT_S 1e9
+
+struct option_row {
+	const char *name;
+	const char *value_name; /* NULL for a switch */
+	unsigned commands;
+	void (*take)(struct options *options, const char *name, const char *value);
+	const char *help;
+	bool repeats;
+};
+
+uint64_t options_number(const char *what, const char *text, uint64_t least, uint64_t most)
+{
+	uint64_t number;
+	char *end;
+
+	errno = 0;
+	number = strtoull(text, &end, 10);
+	if (!isdigit((unsigned char)*text) || *end || errno || number < least || number > most)
+		die("%s must be a number from %" PRIu64 " to %" PRIu64 ", not '%s'", what, least,
+		    most, text);
+	return number;
+}
+
+void options_forward(struct options *options, const char *name, const char *value)
+{
+	size_t room = CORE_OPTIONS_SIZE - 1 - options->forwarded_size;
+	size_t length = snprintf(options->request.options + options->forwarded_size, room, "%s=%s",
+				 name, value ? value : "");
+
+	if (length >= room)
+		die("too many options: at --%s they pass %d bytes", name, CORE_OPTIONS_SIZE);
+	options->forwarded_size += length + 1;
+}
+
+void options_forward_output(struct options *options, const char *name, const char *value, int fd)
+{
+	assert(options->fd_count < CONTROL_MAX_FDS);
+	options_forward(options, name, value);
+	options_forward(options, CORE_OPTION_FD, (char[]){ (char)('0' + options->fd_count), '\0' });
+	options->fds[options->fd_count++] = fd;
+}
+
+static const char *checked_name(const char *option, const char *value)
+{
+	if (!place_name_is_valid(value))
+		die("--%s '%s': a name is 1 to %d letters, digits and \"_-.:\", and starts with "
+		    "neither '.' nor '-'",
+		    option, value, CORE_NAME_SIZE - 1);
+	return value;
+}
+
+static void take_device(struct options *options, const char *name, const char *value)
+{
+	if (!device_kind_parse(value, &options->kind))
+		die("--%s '%s': this version has only roce", name, value);
+}
+
+static void take_name(struct options *options, const char *name, const char *value)
+{
+	snprintf(options->request.device_name, DEVICE_NAME_SIZE, "%s", checked_name(name, value));
+}
+
+static void take_fabric(struct options *options, const char *name, const char *value)
+{
+	options->fabric = checked_name(name, value);
+}
+
+static void take_node(struct options *options, const char *name, const char *value)
+{
+	snprintf(options->request.node, CORE_NAME_SIZE, "%s", checked_name(name, value));
+}
+
+static bool is_unicast(const struct gid *address)
+{
+	uint32_t ipv4;
+
+	memcpy(&ipv4, address->raw + GID_IPV4_OFFSET, sizeof ipv4);
+	if (gid_is_ipv4(address) && (ipv4 == INADDR_ANY || ipv4 == INADDR_BROADCAST))
+		return false;
+	return !gid_is_zero(address) && !gid_is_multicast(address);
+}
+
+static void take_address(struct options *options, const char *name, const char *value)
+{
+	struct gid *address = &options->request.address;
+	struct in_addr ipv4;
+
+	if (inet_pton(AF_INET, value, &ipv4) == 1)
+		*address = gid_from_ipv4(&ipv4);
+	else if (inet_pton(AF_INET6, value, address->raw) != 1)
+		die("--%s '%s' is not an IPv4 or IPv6 address", name, value);
+	if (!is_unicast(address))
+		die("--%s '%s' is not the address of one host", name, value);
+}
+
+static void take_timeout(struct options *options, const char *name, const char *value)
+{
+	char *end;
+	double seconds = strtod(value, &end);
+
+	if (end == value || *end || !(seconds >= 0 && seconds <= LONGEST_TIMEOUT_S))
+		die("--%s must be a number of seconds, not '%s'", name, value);
+	options->timeout_ns = (uint64_t)(seconds * NS_PER_S);
+	options->timeout_text = value;
+}
+
+#define SWITCH(field)                                                                              \
+	static void take_##field(struct options *options, const char *name, const char *value)     \
+	{                                                                                          \
+		(void)name;                                                                        \
+		(void)value;                                                                       \
+		options->field = true;                                                             \
+	}
+
+SWITCH(private)
+SWITCH(json)
+SWITCH(help)
+
+static const struct option_row rows[] = {
+	{ "timeout", "S", FOR_WAIT, take_timeout, "give up after S seconds (default: never)",
+	  false },
+	{ "json", NULL, FOR_STATUS, take_json, "print JSON", false },
+	{ "device", "KIND", FOR_ALL, take_device, "kind of adapter: roce", false },
+	{ "name", "NAME", FOR_RUN, take_name, "device name (default nohca0)", false },
+	{ "fabric", "NAME", FOR_ALL, take_fabric,
+	  "use a named fabric, which spans network namespaces", false },
+	{ "private", NULL, FOR_RUN, take_private,
+	  "a fresh fabric for this command and its children", false },
+	{ "node", "NAME", FOR_RUN, take_node,
+	  "be this host of the fabric (default: one per network namespace)", false },
+	{ "node", "NAME", FOR_WAIT | FOR_STATUS, take_node, "look at this node only", false },
+	{ "address", "IP", FOR_RUN, take_address,
+	  "the node's address; lets nodes share a namespace (127.0.0.2 ...)", false },
+	{ "help", NULL, FOR_ALL, take_help, "show this help", false },
+};
+
+void options_print_help(const struct command *command)
+{
+	for (const struct option_row *row = rows; row < rows + ARRAY_SIZE(rows); row++) {
+		int width;
+
+		if (!(row->commands & command->id))
+			continue;
+		width = printf("  --%s %s", row->name, row->value_name ? row->value_name : "");
+		printf("%*s%s\n", MAX_OF(HELP_COLUMN - width, 1), "", row->help);
+	}
+}
+
+/* `argument` is as the user typed it, without any "=value". */
+static const struct option_row *find_row(const struct command *command, const char *argument)
+{
+	struct near_miss miss = { .word = argument + strspn(argument, "-") };
+
+	if (strcmp(argument, "-h") == 0)
+		miss.word = "help";
+	for (const struct option_row *row = rows; row < rows + ARRAY_SIZE(rows); row++) {
+		if (!(row->commands & command->id))
+			continue;
+		if (strcmp(miss.word, row->name) == 0 && miss.word != argument + 1)
+			return row;
+		near_miss_consider(&miss, row->name);
+	}
+	if (miss.best)
+		die("unknown option '%s' for '%s'; did you mean '--%s'?", argument, command->name,
+		    miss.best);
+	die("unknown option '%s' for '%s'; see 'nohca %s --help'", argument, command->name,
+	    command->name);
+}
+
+/* Takes the option at `arguments`, and returns what follows it. */
+static char **take_option(struct options *options, const struct command *command, char **arguments,
+			  const char *seen[ARRAY_SIZE(rows)])
+{
+	char *argument = *arguments++;
+	char *equals = strchr(argument, '=');
+	char *spelling = format_text("%.*s", (int)strcspn(argument, "="), argument);
+	const struct option_row *row = find_row(command, spelling);
+	const char *value = equals ? equals + 1 : NULL;
+	const char **earlier = &seen[row - rows];
+
+	free(spelling);
+	if (value && !row->value_name)
+		die("--%s takes no value, but was given '%s'", row->name, value);
+	if (!value && row->value_name) {
+		value = *arguments++;
+		if (!value)
+			die("--%s needs a value: --%s %s", row->name, row->name, row->value_name);
+	}
+	if (!*earlier || row->repeats)
+		row->take(options, row->name, value);
+	else if (value && strcmp(*earlier, value) != 0)
+		die("--%s is given twice, as '%s' and as '%s'", row->name, *earlier, value);
+	*earlier = value ? value : "";
+	return arguments;
+}
+
+void options_parse(struct options *options, const struct command *command, char **arguments)
+{
+	const char *seen[ARRAY_SIZE(rows)] = { NULL };
+	bool more_options = true;
+
+	*options = (struct options){ .timeout_ns = TIME_NEVER, .operands = arguments };
+	while (*arguments) {
+		const char *argument = *arguments;
+
+		if (more_options && strcmp(argument, "--") == 0) {
+			more_options = false;
+			arguments++;
+		} else if (more_options && argument[0] == '-' && argument[1]) {
+			arguments = take_option(options, command, arguments, seen);
+		} else {
+			options->operands[options->operand_count++] = *arguments++;
+			more_options &= command->id != FOR_RUN;
+		}
+	}
+	options->operands[options->operand_count] = NULL;
+	if (options->private && options->fabric)
+		die("--private contradicts --fabric %s", options->fabric);
+}

@@ -1,0 +1,49 @@
+/* The options of all commands, from one table that also writes the help. */
+#pragma once
+
+#include "base/timer.h"
+#include "control/core_messages.h"
+
+enum command_id { FOR_RUN = 1 << 0, FOR_WAIT = 1 << 1, FOR_STATUS = 1 << 2 };
+
+struct options {
+	bool help, json, private;
+	const char *fabric;
+	enum device_kind kind;
+	uint64_t timeout_ns; /* or TIME_NEVER */
+	const char *timeout_text;
+
+	/* The node's options, and those for the daemon's services with their descriptors. */
+	struct core_run_request request;
+	size_t forwarded_size;
+	int fds[CONTROL_MAX_FDS];
+	unsigned fd_count;
+
+	char **operands; /* ends with NULL */
+	int operand_count;
+};
+
+struct command {
+	const char *name;
+	enum command_id id;
+	const char *operands; /* for the usage line */
+	const char *summary, *details;
+	int (*execute)(struct options *options);
+};
+
+/*
+ * Dies on a mistake. `arguments` follow the command's name, and are reordered. The options of `run`
+ * end at its first operand; those of other commands may stand anywhere.
+ */
+void options_parse(struct options *options, const struct command *command, char **arguments);
+
+void options_print_help(const struct command *command);
+
+/* Passes an option on to the daemon's services, which read it with run_option(). */
+void options_forward(struct options *options, const char *name, const char *value);
+
+/* The same with a close-on-exec descriptor for output. `run` then waits until that is complete. */
+void options_forward_output(struct options *options, const char *name, const char *value, int fd);
+
+/* A decimal number from `least` to `most`, or death that names `what`. */
+uint64_t options_number(const char *what, const char *text, uint64_t least, uint64_t most);

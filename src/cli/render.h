@@ -1,0 +1,10 @@
+/*
+ * JSON as text for people. A member is a "name: value" line, with what it holds indented below it.
+ * An array of flat objects is a table. Members that hold nothing are left out.
+ */
+#pragma once
+
+#include <jansson.h>
+#include <stdio.h>
+
+void render_json(FILE *stream, json_t *object);

@@ -1,0 +1,95 @@
+/*
+ * nohca run. It becomes its command, as env does, unless an option has the daemon write output:
+ * then it stays as the parent, to return only once that is complete.
+ */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "cli/commands.h"
+#include "cli/environment.h"
+#include "cli/host.h"
+#include "cli/process.h"
+#include "cli/report.h"
+#include "control/connection.h"
+#include "control/place.h"
+
+enum { RETRY_US = 20000 };
+
+static void complete_request(struct core_run_request *request, const struct session *session)
+{
+	const char *inherited_name = getenv(ENV_DEVICE_NAME);
+
+	host_describe(request);
+	request->parent_run_id = session->outer_run_id;
+	if (inherited_name && place_name_is_valid(inherited_name))
+		snprintf(request->default_device_name, DEVICE_NAME_SIZE, "%s", inherited_name);
+}
+
+static void start_run(const struct session *session, struct options *options,
+		      struct core_run_reply *run)
+{
+	struct control_message request =
+		CONTROL_MESSAGE(CORE_START_RUN, &options->request, .fd_count = options->fd_count);
+	int error;
+
+	complete_request(&options->request, session);
+	memcpy(request.fds, options->fds, sizeof request.fds);
+	while ((error = control_exchange(session->fd, &request, &CONTROL_BUFFER(run))) == -EAGAIN)
+		usleep(RETRY_US);
+	if (error && run->error[0])
+		die("%.*s", CORE_ERROR_SIZE, run->error);
+	if (error)
+		session_fail(session, error);
+	control_close_fds(&request);
+}
+
+/* Without pidfds (before Linux 5.3) the command keeps the run alive by holding our connection. */
+static void tie_run_to_process(const struct session *session)
+{
+	int pidfd = (int)syscall(SYS_pidfd_open, getpid(), 0);
+	struct control_message watch = { .type = CORE_WATCH_COMMAND,
+					 .fds = { pidfd },
+					 .fd_count = 1 };
+	int error;
+
+	if (pidfd >= 0)
+		error = control_send(session->fd, &watch, 0);
+	else
+		error = fcntl(session->fd, F_DUPFD, STDERR_FILENO + 1) < 0 ? -errno : 0;
+	if (error)
+		session_fail(session, error);
+}
+
+_Noreturn static void run_and_finish(const struct session *session, char **command)
+{
+	int status = process_supervise(command);
+	int error = control_exchange(session->fd,
+				     &(struct control_message){ .type = CORE_FINISH_RUN }, NULL);
+
+	if (error) {
+		complain("the output of this run is incomplete: %s",
+			 error == -ECONNRESET ? "the daemon has gone" : strerror(-error));
+		if (status == 0)
+			_exit(EXIT_OWN_FAILURE);
+	}
+	process_exit_like(status);
+}
+
+int command_run(struct options *options)
+{
+	struct core_run_reply run = { 0 };
+	struct session session;
+
+	if (!options->operand_count)
+		die("'run' needs a command to run; see 'nohca run --help'");
+	session_open(&session, options, true);
+	start_run(&session, options, &run);
+	environment_enter_run(&session, &run);
+	if (options->fd_count)
+		run_and_finish(&session, options->operands);
+	tie_run_to_process(&session);
+	process_become(options->operands);
+}

@@ -1,0 +1,12 @@
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET GLOBAL jansson)
+
+# All but main() is a library, for the unit tests.
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+list(FILTER sources EXCLUDE REGEX "/main.c$")
+add_library(nohca_daemon STATIC ${sources})
+target_link_libraries(nohca_daemon PUBLIC nohca_control PkgConfig::JANSSON)
+
+add_executable(nohcad main.c)
+target_link_libraries(nohcad nohca_daemon)
+set_target_properties(nohcad PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec/nohca)
+install(TARGETS nohcad DESTINATION libexec/nohca)

@@ -1,0 +1,15 @@
+/*
+ * Which node a new run is on.
+ *
+ * A node that is in use is joined as it is, and options that contradict it are refused. One that
+ * nobody uses only lingers: the outcome is as if it had gone, though it is kept if nothing about it
+ * would change. So no run depends on how long ago the last one ended.
+ */
+#pragma once
+
+#include "daemon/node.h"
+#include "daemon/run.h"
+
+/* Finds or makes the node. -EAGAIN: ask again in a moment. */
+MUST_USE int admission_place(const struct core_run_request *request, const struct run *parent,
+			     struct run_options *options, struct node **placed);

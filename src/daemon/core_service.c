@@ -1,0 +1,147 @@
+/* The core service's messages: greeting, starting and finishing runs, waiting, and status. */
+#include <errno.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "control/place.h"
+#include "daemon/admission.h"
+#include "daemon/client.h"
+#include "daemon/service.h"
+#include "daemon/status.h"
+#include "daemon/sysfs.h"
+#include "daemon/wait.h"
+
+static int greet(struct client *client, struct control_message *message)
+{
+	const struct core_hello *hello = message->body;
+	struct run *run;
+	int error;
+
+	if (message->size != sizeof *hello ||
+	    strncmp(hello->version, CONTROL_VERSION, CORE_VERSION_SIZE) != 0)
+		return -EPROTONOSUPPORT;
+	if (!hello->run_id)
+		return 0;
+	run = run_find(hello->run_id);
+	error = run ? client_join(client, run) : -ESRCH;
+	if (error || !message->fd_count)
+		return error;
+	error = client_open_notices(client, control_take_fd(message, 0));
+	if (error)
+		client_drop(client);
+	return error;
+}
+
+static void on_hello(struct client *client, struct control_message *message)
+{
+	struct core_welcome welcome = { CONTROL_VERSION, getpid() };
+	int error = greet(client, message);
+
+	client->greeted = !error;
+	client_reply(client, &CONTROL_MESSAGE(CORE_HELLO, &welcome, .status = error));
+}
+
+static void on_list_devices(struct client *client, struct control_message *message)
+{
+	if (client->node)
+		client_reply(client, &CONTROL_MESSAGE(message->type, &client->node->id.device, ));
+	else
+		client_reply_status(client, message->type, -ENODEV);
+}
+
+static bool is_name_or_empty(const char name[CORE_NAME_SIZE])
+{
+	return !name[CORE_NAME_SIZE - 1] && (!name[0] || place_name_is_valid(name));
+}
+
+static bool is_well_formed(const struct core_run_request *request)
+{
+	return is_name_or_empty(request->node) && is_name_or_empty(request->device_name) &&
+	       is_name_or_empty(request->default_device_name) &&
+	       is_name_or_empty(request->host_name) && request->host_name[0] &&
+	       request->netns.address_count <= CORE_MAX_ADDRESSES &&
+	       !request->options[CORE_OPTIONS_SIZE - 2] && !request->options[CORE_OPTIONS_SIZE - 1];
+}
+
+static int start_run(struct client *client, struct control_message *message,
+		     struct core_run_reply *reply)
+{
+	const struct core_run_request *request = message->body;
+	struct run_options options = { request->options, message, reply->error };
+	struct node *node;
+	int error;
+
+	if (client->run || client->started || !is_well_formed(request))
+		return -EPROTO;
+	error = admission_place(request, run_find(request->parent_run_id), &options, &node);
+	if (error)
+		return error;
+	reply->error[0] = '\0';
+	/* The parent is looked up again because it may have been in the way. */
+	error = run_start(client, node, run_find(request->parent_run_id), &options,
+			  &client->started);
+	if (error)
+		return error;
+	reply->run_id = client->started->id;
+	reply->node_number = node->object.number;
+	memcpy(reply->device_name, node->id.device.name, sizeof reply->device_name);
+	return 0;
+}
+
+static void on_start_run(struct client *client, struct control_message *message)
+{
+	struct core_run_reply reply = { 0 };
+	int error = start_run(client, message, &reply);
+
+	client_reply(client, &CONTROL_MESSAGE(CORE_START_RUN, &reply, .status = error));
+}
+
+static void on_watch_command(struct client *client, struct control_message *message)
+{
+	if (!client->started ||
+	    run_watch_command(client->started, control_take_fd(message, 0)) != 0)
+		client_drop(client);
+}
+
+static void on_finish_run(struct client *client, struct control_message *message)
+{
+	if (client->started && !client->started->finished)
+		run_finish(client->started);
+	else
+		client_reply_status(client, message->type, -EPROTO);
+}
+
+static void on_wait(struct client *client, struct control_message *message)
+{
+	wait_begin(client, message->body);
+}
+
+static void on_status(struct client *client, struct control_message *message)
+{
+	int fd = status_report();
+
+	client_reply(client, &(struct control_message){ .type = message->type,
+							.status = MIN_OF(fd, 0),
+							.fds = { fd },
+							.fd_count = fd >= 0 });
+	control_close_fd(&fd);
+}
+
+static const struct handler handlers[] = {
+	/* Of any size, so that another version is told what is wrong. */
+	{ CORE_HELLO, on_hello, 0, CONTROL_MAX_BODY },
+	{ CORE_LIST_DEVICES, on_list_devices, 0, 0 },
+	{ CORE_START_RUN, on_start_run, sizeof(struct core_run_request), 0 },
+	{ CORE_WATCH_COMMAND, on_watch_command, 0, 0 },
+	{ CORE_FINISH_RUN, on_finish_run, 0, 0 },
+	{ CORE_WAIT, on_wait, sizeof(struct core_wait), 0 },
+	{ CORE_STATUS, on_status, 0, 0 },
+};
+
+const struct service core_service = {
+	.handlers = handlers,
+	.handler_count = ARRAY_SIZE(handlers),
+	.node_added = sysfs_create,
+	.node_removed = sysfs_remove,
+	.client_gone = wait_cancel,
+};

@@ -1,0 +1,172 @@
+#include "daemon/node.h"
+
+#include <arpa/inet.h>
+#include <assert.h>
+#include <errno.h>
+#include <stdlib.h>
+
+#include "daemon/fabric.h"
+#include "daemon/service.h"
+
+const char *address_text(const struct gid *address, char text[ADDRESS_TEXT_SIZE])
+{
+	if (gid_is_ipv4(address))
+		return inet_ntop(AF_INET, address->raw + GID_IPV4_OFFSET, text, ADDRESS_TEXT_SIZE);
+	return inet_ntop(AF_INET6, address->raw, text, ADDRESS_TEXT_SIZE);
+}
+
+bool address_is_loopback(const struct gid *address)
+{
+	if (gid_is_ipv4(address))
+		return address->raw[GID_IPV4_OFFSET] == IN_LOOPBACKNET;
+	return memcmp(address, &in6addr_loopback, sizeof *address) == 0;
+}
+
+static bool address_is_link_local(const struct gid *address)
+{
+	return address->raw[0] == 0xfe && (address->raw[1] & 0xc0) == 0x80;
+}
+
+int node_gid_index(const struct node_identity *id, const struct gid *address)
+{
+	for (int i = 0; i < id->device.gid_count; i++)
+		if (gid_equal(&id->device.gids[i].gid, address))
+			return i;
+	return -1;
+}
+
+struct node *node_owning(struct node *from, const struct gid *address)
+{
+	struct node *owner = NULL;
+
+	list_for_each(node, &fabric.nodes, struct node, in_fabric) {
+		if (node->id.addressing != NODE_OWNS_NAMESPACE &&
+		    gid_equal(&node->id.address, address))
+			return node;
+		/* Namespaces may have the same address, and then the caller's own is meant. */
+		if ((!owner || node->id.netns == from->id.netns) &&
+		    node_gid_index(&node->id, address) >= 0)
+			owner = node;
+	}
+	return address_is_loopback(address) ? from : owner;
+}
+
+static bool leads_back(const struct node *from, struct node *peer, int index)
+{
+	return node_owning(peer, &from->id.device.gids[index].gid) == from;
+}
+
+int node_return_index(struct node *from, struct node *peer, int preferred)
+{
+	return leads_back(from, peer, preferred) ? preferred : 0;
+}
+
+/* How well GID `index` suits as a source: 0 if not at all. `peer` is NULL if there is no one. */
+static int source_merit(struct node *from, int index, const struct gid *destination,
+			struct node *peer)
+{
+	enum { SAME_FAMILY = 1, SAME_SCOPE = 2, LEADS_BACK = 4, SAME_ADDRESS = 8 };
+	const struct gid *source = &from->id.device.gids[index].gid;
+	int merit = SAME_FAMILY;
+
+	if (gid_is_ipv4(source) != gid_is_ipv4(destination))
+		return 0;
+	if (address_is_link_local(source) == address_is_link_local(destination))
+		merit += SAME_SCOPE;
+	if (peer ? leads_back(from, peer, index) : !address_is_loopback(source))
+		merit += LEADS_BACK;
+	if (peer == from && gid_equal(source, destination))
+		merit += SAME_ADDRESS;
+	return merit;
+}
+
+int node_source_index(struct node *from, const struct gid *destination)
+{
+	struct node *peer = node_owning(from, destination);
+	int best = 0, best_merit = 0;
+
+	if (!peer && from->id.addressing != NODE_OWNS_NAMESPACE &&
+	    gid_is_ipv4(&from->id.address) == gid_is_ipv4(destination))
+		return node_gid_index(&from->id, &from->id.address);
+	for (int i = 0; i < from->id.device.gid_count; i++) {
+		int merit = source_merit(from, i, destination, peer);
+
+		if (merit > best_merit) {
+			best = i;
+			best_merit = merit;
+		}
+	}
+	return best;
+}
+
+struct node *node_named(const char *name)
+{
+	list_for_each(node, &fabric.nodes, struct node, in_fabric)
+		if (strcmp(node->id.name, name) == 0)
+			return node;
+	return NULL;
+}
+
+static void node_free(struct object *object)
+{
+	free(container_of(object, struct node, object));
+}
+
+static const struct object_type node_type = { "node", node_free };
+
+static void dismantle(struct node *node, int service_count)
+{
+	struct ref hold = { 0 };
+
+	assert(!object_has_children(&node->object));
+	object_hold(&hold, &node->object, NULL, "removal");
+	object_destroy(&node->object);
+	services_unwind(service_count, node_removed, node);
+	list_remove(&node->in_fabric);
+	object_release(&hold);
+}
+
+int node_add(const struct node_identity *id, struct node **added)
+{
+	static uint32_t last_number;
+	struct node *node = calloc(1, sizeof *node);
+
+	if (!node)
+		return -ENOMEM;
+	node->id = *id;
+	object_init(&node->object, &node_type, &fabric.objects, ++last_number);
+	list_append(&fabric.nodes, &node->in_fabric);
+	for (int i = 0; i < SERVICE_COUNT; i++) {
+		int error =
+			services[i] && services[i]->node_added ? services[i]->node_added(node) : 0;
+
+		if (error) {
+			dismantle(node, i);
+			return error;
+		}
+	}
+	*added = node;
+	return 0;
+}
+
+void node_remove(struct node *node)
+{
+	dismantle(node, SERVICE_COUNT);
+}
+
+static bool is_kept(const struct node *node)
+{
+	if (object_has_children(&node->object))
+		return true;
+	for (int i = 0; i < SERVICE_COUNT; i++)
+		if (services[i] && services[i]->node_busy && services[i]->node_busy(node))
+			return true;
+	return false;
+}
+
+void nodes_reap(void)
+{
+	list_for_each_safe(node, &fabric.nodes, struct node, in_fabric)
+		if (!is_kept(node))
+			node_remove(node);
+}

@@ -1,0 +1,151 @@
+/* Jansson accepts NULL wherever an allocation has failed, so the report is then only shorter. */
+#include "daemon/status.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "daemon/client.h"
+#include "daemon/fabric.h"
+#include "daemon/identity.h"
+#include "daemon/run.h"
+#include "daemon/service.h"
+
+enum { COMMAND_SIZE = 32, DESCRIPTION_SIZE = 1024 };
+
+/* A process names itself with any bytes, and JSON takes only text. */
+static json_t *command_of(pid_t pid)
+{
+	char path[sizeof "/proc/-2147483648/comm"], name[COMMAND_SIZE] = "";
+	FILE *file;
+
+	snprintf(path, sizeof path, "/proc/%d/comm", pid);
+	file = fopen(path, "re");
+	if (file) {
+		size_t length = fread(name, 1, sizeof name - 1, file);
+
+		name[length ? length - 1 : 0] = '\0';
+		fclose(file);
+	}
+	for (char *letter = name; *letter; letter++)
+		if (!isprint((unsigned char)*letter))
+			*letter = '?';
+	return json_string(name);
+}
+
+/* A process has a client for each thing that it has opened. */
+static bool is_first_of_process(const struct client *client)
+{
+	list_for_each(other, &fabric.clients, struct client, in_fabric)
+		if (other->pid == client->pid && other->node == client->node)
+			return other == client;
+	return true;
+}
+
+static json_t *processes_of(const struct node *node)
+{
+	json_t *processes = json_array();
+
+	list_for_each(client, &fabric.clients, struct client, in_fabric)
+		if (client->node == node && is_first_of_process(client))
+			json_array_append_new(processes,
+					      json_pack("{si so si}", "pid", client->pid, "command",
+							command_of(client->pid), "run",
+							client->run->object.number));
+	return processes;
+}
+
+static json_t *runs_of(const struct node *node)
+{
+	json_t *runs = json_array();
+
+	list_for_each(run, &fabric.runs, struct run, in_fabric) {
+		bool running = run->starter || run->command.fd >= 0;
+
+		if (run->node == node && run->empty_since_ns == TIME_NEVER)
+			json_array_append_new(
+				runs,
+				json_pack("{si si so}", "run", run->object.number, "pid", run->pid,
+					  "command", running ? command_of(run->pid) : json_null()));
+	}
+	return runs;
+}
+
+static json_t *gids_of(const struct device_info *device)
+{
+	json_t *gids = json_array();
+	char text[ADDRESS_TEXT_SIZE];
+
+	for (int i = 0; i < device->gid_count; i++)
+		json_array_append_new(gids, json_string(address_text(&device->gids[i].gid, text)));
+	return gids;
+}
+
+static json_t *node_status(const struct node *node)
+{
+	const struct node_identity *id = &node->id;
+	char address[ADDRESS_TEXT_SIZE], guid[GUID_TEXT_SIZE];
+	json_t *status =
+		json_pack("{ss ss ss ss so so so}", "name", id->name, "address",
+			  address_text(&id->address, address), "device", id->device.name, "guid",
+			  guid_text(id->device.guid, guid), "gids", gids_of(&id->device), "runs",
+			  runs_of(node), "processes", processes_of(node));
+
+	services_call(node_status, node, status);
+	return status;
+}
+
+static json_t *dying_objects(void)
+{
+	json_t *objects = json_array();
+	char text[DESCRIPTION_SIZE];
+
+	list_for_each(object, &fabric.objects.dying, struct object, in_registry) {
+		object_describe(object, text, sizeof text);
+		json_array_append_new(objects, json_string(text));
+	}
+	return objects;
+}
+
+static json_t *fabric_status(void)
+{
+	json_t *nodes = json_array();
+	json_t *status;
+
+	list_for_each(node, &fabric.nodes, struct node, in_fabric)
+		json_array_append_new(nodes, node_status(node));
+	status = json_pack("{ss sb ss si so so}", "fabric", fabric.name, "running", true, "kind",
+			   device_kind_name(fabric.kind), "daemon_pid", getpid(), "nodes", nodes,
+			   "dying", dying_objects());
+	services_call(fabric_status, status);
+	return status;
+}
+
+/* json_dumpfd() would make a system call for each token. */
+static int write_json(int fd, const json_t *json)
+{
+	char *text = json_dumps(json, JSON_COMPACT);
+	size_t size = text ? strlen(text) : 0;
+	bool whole = text && pwrite(fd, text, size, 0) == (ssize_t)size;
+
+	free(text);
+	return whole ? 0 : -ENOMEM;
+}
+
+int status_report(void)
+{
+	int fd = memfd_create("nohca-status", MFD_CLOEXEC);
+	json_t *status;
+	int error;
+
+	if (fd < 0)
+		return -errno;
+	status = fabric_status();
+	error = write_json(fd, status);
+	json_decref(status);
+	if (error)
+		close(fd);
+	return error ? error : fd;
+}

@@ -1,0 +1,10 @@
+/*
+ * What a node's programs see of /sys and /dev: a tree of plain files in the fabric's folder, to
+ * which the kernel face redirects them.
+ */
+#pragma once
+
+#include "daemon/node.h"
+
+MUST_USE int sysfs_create(struct node *node);
+void sysfs_remove(struct node *node);
