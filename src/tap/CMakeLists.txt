@@ -1,0 +1,1 @@
+nohca_layer(tap nohca_wire)

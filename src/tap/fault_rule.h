@@ -1,0 +1,37 @@
+/*
+ * A fault rule, `ACTION TARGET [KEY=VALUE...]` in any letter case, and its parser. A rule is plain
+ * data without pointers. docs/faults.md is the user's view.
+ */
+#pragma once
+
+#include "wire/cm_mad.h"
+
+enum fault_action { FAULT_DROP, FAULT_DUPLICATE, FAULT_DELAY, FAULT_REORDER, FAULT_ACTION_COUNT };
+
+/*
+ * A packet's kind is what rules can tell of it, and a target is a set of kinds. The first kinds are
+ * those of enum cm_mad_kind.
+ */
+enum { PACKET_KIND_COUNT = CM_MAD_KINDS };
+
+enum {
+	FAULT_RULE_SIZE = 256, /* of a rule's text, with its terminator */
+	FAULT_NODE_SIZE = 64,
+	FAULT_ERROR_SIZE = 512,
+	FAULT_RATE_ALWAYS = 1000000,
+};
+
+struct fault_rule {
+	enum fault_action action;
+	uint32_t kinds;	   /* a bit for each kind of packet */
+	uint64_t by_ns;	   /* how late the packet or its copy comes; for reorder, at the latest */
+	uint32_t nth;	   /* the first match that may be hit, from 1 */
+	uint32_t count;	   /* the most hits, or 0 for no limit */
+	uint32_t rate_ppm; /* the chance of a hit */
+	char from[FAULT_NODE_SIZE], to[FAULT_NODE_SIZE]; /* empty for any node */
+	char text[FAULT_RULE_SIZE];			 /* as written, and printable */
+};
+
+/* On -EINVAL, `error` is one printable line that quotes the bad word and says what is allowed. */
+MUST_USE int fault_rule_parse(struct fault_rule *rule, const char *text,
+			      char error[FAULT_ERROR_SIZE]);

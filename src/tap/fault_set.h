@@ -1,0 +1,46 @@
+/*
+ * The rules of one owner, such as a run, and what they decide about each packet.
+ *
+ * A decision by chance depends only on the seed, the rule's place in the set, the packet's kind
+ * and how many of that kind the rule has matched. So a seed drops the same REQs again even if, this
+ * time, they interleave differently with the REPs.
+ */
+#pragma once
+
+#include "tap/fault_rule.h"
+
+enum { FAULT_MAX_RULES = 32 };
+
+struct fault {
+	struct fault_rule rule;
+	uint64_t matches, hits;
+	uint64_t matches_of_kind[PACKET_KIND_COUNT];
+};
+
+/* Zeroes and a seed make an empty set. */
+struct fault_set {
+	uint64_t seed;
+	uint32_t count;
+	struct fault faults[FAULT_MAX_RULES];
+};
+
+struct packet_facts {
+	unsigned kind;
+	const char *from, *to; /* the nodes' names */
+};
+
+/* What is to become of a packet. All zeroes lets it pass. */
+struct fault_verdict {
+	bool drop;
+	uint32_t copies;	/* besides the packet itself */
+	uint64_t copy_delay_ns; /* after the packet itself */
+	uint64_t delay_ns;
+	uint64_t reorder_ns; /* how long it waits to be overtaken */
+};
+
+/* -E2BIG once the set has FAULT_MAX_RULES. */
+MUST_USE int fault_set_add(struct fault_set *set, const struct fault_rule *rule);
+
+/* Adds the rules' decisions to `verdict`, in order. A dropped packet is shown to no later rule. */
+void fault_set_judge(struct fault_set *set, const struct packet_facts *packet,
+		     struct fault_verdict *verdict);
