@@ -27,3 +27,35 @@ struct char_device_ops {
 
 /* /dev/infiniband/rdma_cm. Weak, so that the kernel face also links without it. */
 extern const struct char_device_ops rdma_cm_device_ops __attribute__((weak));
+
+/* The rest is for the hooks. */
+
+struct char_device;
+struct open_file;
+
+/* Gives a descriptor that is in the table. */
+MUST_USE int descriptor_open(const struct char_device *device, int flags);
+
+/* The open file of `fd` with a reference to it, or NULL if that is an ordinary descriptor. */
+struct open_file *descriptor_get(int fd);
+
+/* Takes a descriptor out of the table before it is closed, and gives its reference, or NULL. */
+struct open_file *descriptor_remove(int fd);
+
+/*
+ * Notes that `fd` has become a copy of `file`, or ordinary if that is NULL. Takes the reference,
+ * and closes `fd` on failure.
+ */
+MUST_USE int descriptor_assign(int fd, struct open_file *file);
+
+/* Notes that the descriptors from `first` to `last` were closed. */
+void descriptor_forget_range(unsigned first, unsigned last);
+
+/* The device that `fd` is open on, or NULL. */
+const struct char_device *descriptor_device(int fd);
+
+/* Drops a reference, if `file` is not NULL. Keeps errno. */
+void open_file_put(struct open_file *file);
+
+/* Drops the reference as well, even if the thread is cancelled. */
+ssize_t open_file_write(struct open_file *file, int fd, const void *data, size_t size);
