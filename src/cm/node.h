@@ -97,8 +97,9 @@ struct cm_config {
 	const struct cm_memory *memory;
 	struct timer_queue *timers;	  /* the host runs it; nodes may share one */
 	struct object_registry *registry; /* its dying objects are there for status reports */
-	uint64_t seed;	  /* for communication ids, PSNs and ports: a new one at every start */
-	uint32_t speedup; /* timers run this many times faster; 0 counts as 1 */
+	uint64_t seed;	     /* for communication ids, PSNs and ports: a new one at every start */
+	uint32_t speedup;    /* timers run this many times faster; 0 counts as 1 */
+	uint8_t max_retries; /* of a message that gets no answer: 1 to 15, or 0 for 15 */
 };
 
 MUST_USE int cm_node_create(const struct cm_config *config, struct cm_node **node);
