@@ -1,0 +1,141 @@
+/* Runs a program's tests once for each placement of the two sides, each time in new processes. */
+#include "pair.h"
+
+#include "system/harness/refuse_cma.h"
+
+#include <fnmatch.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+
+struct side *near, *far;
+
+static const struct placement {
+	const char *name;
+	int where;
+	bool near_refused, far_refused;
+} placements[] = {
+	{ "one process", IN_ONE_PROCESS, false, false },
+	{ "two processes", IN_TWO_PROCESSES, false, false },
+	{ "two processes, both refused", IN_TWO_PROCESSES, true, true },
+	{ "two processes, near refused", IN_TWO_PROCESSES, true, false },
+	{ "two processes, far refused", IN_TWO_PROCESSES, false, true },
+};
+
+static void must(bool ok, const char *what)
+{
+	if (!ok) {
+		perror(what);
+		exit(EXIT_FAILURE);
+	}
+}
+
+static void *map_shared(size_t size)
+{
+	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+
+	must(memory != MAP_FAILED, "mmap");
+	return memory;
+}
+
+static struct side *make_side(bool uses_wr_api)
+{
+	struct side *side = map_shared(sizeof(*side));
+
+	side->uses_wr_api = uses_wr_api;
+	side->memory = map_shared(MEMORY_BYTES);
+	side->expected = map_shared(MEMORY_BYTES);
+	side->address = (uintptr_t)side->memory;
+	sem_init(&side->call.started, true, 0);
+	sem_init(&side->call.finished, true, 0);
+	return side;
+}
+
+static void start_far_process(bool refused)
+{
+	/* With an old size of 0, mremap maps the same pages a second time. */
+	void *view = mremap(far->memory, 0, MEMORY_BYTES, MREMAP_MAYMOVE);
+	pid_t pid = fork();
+
+	must(view != MAP_FAILED && pid >= 0, "starting the other process");
+	if (pid == 0) {
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+		mprotect(near->memory, MEMORY_BYTES, PROT_NONE);
+		must(!refused || refuse_cma(), "seccomp");
+		side_serve(far);
+		exit(EXIT_SUCCESS);
+	}
+	mprotect(view, MEMORY_BYTES, PROT_NONE);
+	far->address = (uintptr_t)view;
+	far->pid = pid;
+}
+
+static bool exits_cleanly(pid_t pid)
+{
+	int status;
+
+	return waitpid(pid, &status, 0) == pid && status == 0;
+}
+
+static bool run_here(const struct CMUnitTest *tests, size_t count,
+		     const struct placement *placement, bool uses_wr_api)
+{
+	near = make_side(uses_wr_api);
+	far = make_side(uses_wr_api);
+	if (placement->where == IN_TWO_PROCESSES)
+		start_far_process(placement->far_refused);
+	must(!placement->near_refused || refuse_cma(), "seccomp");
+	printf("=== %s%s\n", placement->name, uses_wr_api ? ", ibv_wr_*" : "");
+
+	bool passed = _cmocka_run_group_tests(placement->name, tests, count, NULL, NULL) == 0;
+
+	if (!passed || !far->pid || far->has_ended)
+		return passed;
+	side_start(far, NULL, NULL, 0);
+	return exits_cleanly(far->pid);
+}
+
+static bool run_apart(const struct CMUnitTest *tests, size_t count,
+		      const struct placement *placement, bool uses_wr_api)
+{
+	pid_t pid = fork();
+
+	must(pid >= 0, "fork");
+	if (pid == 0)
+		exit(run_here(tests, count, placement, uses_wr_api) ? EXIT_SUCCESS : EXIT_FAILURE);
+	if (exits_cleanly(pid))
+		return true;
+	printf("=== FAILED in %s\n", placement->name);
+	return false;
+}
+
+static bool is_wanted(const struct placement *placement, int where, const char *pattern)
+{
+	bool one_way = placement->near_refused != placement->far_refused;
+
+	return (placement->where & where) && !(one_way && (where & DIRECT_OR_RING)) &&
+	       fnmatch(pattern, placement->name, 0) == 0;
+}
+
+int run_pair_tests(const struct CMUnitTest *tests, size_t count, int where, int argc, char **argv)
+{
+	const size_t batch = where & EACH_TEST_APART ? 1 : count;
+	const char *pattern = argc > 2 ? argv[2] : "*";
+	int runs = 0, failures = 0;
+
+	setvbuf(stdout, NULL, _IOLBF, 0);
+	if (argc > 1)
+		cmocka_set_test_filter(argv[1]);
+	for (size_t i = 0; i < ARRAY_SIZE(placements); i++) {
+		if (!is_wanted(&placements[i], where, pattern))
+			continue;
+		for (size_t first = 0; first < count; first += batch, runs++) {
+			failures += !run_apart(&tests[first], batch, &placements[i], false);
+			if (where & THROUGH_BOTH_APIS)
+				failures += !run_apart(&tests[first], batch, &placements[i], true);
+		}
+	}
+	return runs && !failures ? EXIT_SUCCESS : EXIT_FAILURE;
+}

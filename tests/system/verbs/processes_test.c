@@ -1,0 +1,307 @@
+/* What only two processes show: a peer that is passive, stopped, dead, or revoking a key. */
+#include "blocked.h"
+#include "pair.h"
+
+#include <signal.h>
+#include <sys/wait.h>
+
+static void signal_far(int number, int awaited)
+{
+	int status;
+
+	assert_ok(kill(far->pid, number));
+	assert_int_equal(waitpid(far->pid, &status, awaited), far->pid);
+	far->has_ended = number == SIGKILL;
+}
+
+static const enum ibv_wr_opcode opcodes[] = { IBV_WR_SEND, IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ };
+
+TEST(a_target_that_never_calls_the_library_is_written_read_and_updated)
+{
+	enum { ADDS = 100 };
+	uint64_t *counter = (uint64_t *)far->expected;
+
+	connect_pair(IBV_QPT_RC);
+	for (size_t length = 1; length <= MEMORY_BYTES; length *= 8) {
+		transfer(near, IBV_WR_RDMA_WRITE, 0, length);
+		transfer(near, IBV_WR_RDMA_READ, 0, length);
+	}
+	for (int i = 0; i < ADDS; i++) {
+		struct work add = work_of(near, IBV_WR_ATOMIC_FETCH_AND_ADD, 0, 8);
+
+		perform(near, &add);
+		note_copy(near, 0, far, 0, 8);
+		++*counter;
+	}
+}
+
+enum { WATCHED_BYTES = 100000, WATCHED_ROUNDS = 200 };
+
+/* Spins on the last byte, as ib_write_lat does, and counts the messages that were not whole. */
+static int watch_last_byte(struct side *side, void *unused)
+{
+	volatile uint8_t *bytes = (uint8_t *)side->address;
+	int torn = 0;
+
+	(void)unused;
+	for (int round = 1; round <= WATCHED_ROUNDS; round++) {
+		while (bytes[WATCHED_BYTES - 1] != round) {
+		}
+		atomic_thread_fence(memory_order_acquire);
+		for (size_t at = WATCHED_BYTES - 1; at-- > 0;)
+			torn += bytes[at] != round;
+		bytes[WATCHED_BYTES] = round;
+	}
+	return torn;
+}
+
+TEST(the_last_byte_of_a_write_lands_last)
+{
+	const volatile uint8_t *seen = &far->memory[WATCHED_BYTES];
+
+	connect_pair(IBV_QPT_RC);
+	memset(far->memory, 0, WATCHED_BYTES + 1);
+	side_start(far, watch_last_byte, NULL, 0);
+	for (int round = 1; round <= WATCHED_ROUNDS; round++) {
+		struct work write = work_of(near, IBV_WR_RDMA_WRITE, 0, WATCHED_BYTES);
+
+		memset(near->memory, round, WATCHED_BYTES);
+		perform(near, &write);
+		AWAIT(*seen == round);
+	}
+	assert_ok(side_finish(far));
+	note_any_change(near, 0, WATCHED_BYTES);
+	note_any_change(far, 0, WATCHED_BYTES + 1);
+}
+
+TEST(a_stopped_peer_is_waited_for)
+{
+	enum { RETRIES_LAST_MS = 2 * 135, LENGTH = 1000000 };
+	struct ibv_wc wc;
+
+	near->attr.timeout = 15;
+	near->attr.retry_cnt = 1;
+	connect_pair(IBV_QPT_RC);
+
+	struct work works[] = { work_of(near, IBV_WR_SEND, 0, 8),
+				work_of(near, IBV_WR_RDMA_WRITE, 8, LENGTH) };
+	uint64_t id = post_receive(far, 0, 8);
+
+	signal_far(SIGSTOP, WUNTRACED);
+	assert_ok(side_post(near, works, ARRAY_SIZE(works)));
+	assert_false(side_poll(near, near->send_cq, 4 * RETRIES_LAST_MS, &wc));
+	signal_far(SIGCONT, WCONTINUED);
+	expect_done(near, &works[0]);
+	expect_done(near, &works[1]);
+	expect_received(far, id, 8);
+	note_copy(far, 0, near, 0, 8 + LENGTH);
+}
+
+TEST(work_that_waits_for_a_peer_fails_when_it_is_killed)
+{
+	near->attr.timeout = 12;
+	connect_pair(IBV_QPT_RC);
+
+	struct work works[] = { work_of(near, IBV_WR_SEND, 0, 8),
+				work_of(near, IBV_WR_SEND, 0, MEMORY_BYTES) };
+
+	signal_far(SIGSTOP, WUNTRACED);
+	assert_ok(side_post(near, works, ARRAY_SIZE(works)));
+	expect_quiet(near, near->send_cq);
+	signal_far(SIGKILL, 0);
+	expect_failed(near, &works[0], IBV_WC_RETRY_EXC_ERR);
+	expect_failed(near, &works[1], IBV_WC_WR_FLUSH_ERR);
+}
+
+TEST(a_sleeper_learns_that_its_peer_was_killed)
+{
+	struct ibv_cq *cq;
+	void *context;
+
+	near->attr.timeout = 12;
+	near->init.send_cq = near->recv_cq;
+	connect_pair(IBV_QPT_RC);
+
+	struct work send = work_of(near, IBV_WR_SEND, 0, 8);
+
+	signal_far(SIGSTOP, WUNTRACED);
+	assert_ok(ibv_req_notify_cq(near->recv_cq, false));
+	post(near, &send);
+	assert_false(is_readable(near->channel->fd, QUIET_MS));
+	signal_far(SIGKILL, 0);
+	assert_true(is_readable(near->channel->fd, patience_ms()));
+	assert_ok(ibv_get_cq_event(near->channel, &cq, &context));
+	ibv_ack_cq_events(cq, 1);
+	expect_completion(near, cq, send.wr.wr_id, IBV_WC_RETRY_EXC_ERR);
+}
+
+TEST(work_for_a_killed_peer_fails)
+{
+	connect_pair(IBV_QPT_RC);
+	transfer(near, IBV_WR_RDMA_WRITE, 0, 8);
+	near->attr.timeout = 10;
+	reconnect_pair();
+	signal_far(SIGKILL, 0);
+	for (size_t i = 0; i < ARRAY_SIZE(opcodes); i++) {
+		struct work work = work_of(near, opcodes[i], 100, 8);
+
+		post(near, &work);
+		expect_failed(near, &work, IBV_WC_RETRY_EXC_ERR);
+		assert_ok(side_modify(near, IBV_QPS_RESET, 0));
+		advance(near, IBV_QPS_RTS);
+	}
+}
+
+static int receive_and_exit(struct side *side, void *unused)
+{
+	struct ibv_wc wc;
+
+	(void)unused;
+	_exit(poll_within(side->recv_cq, patience_ms(), &wc) ? (int)wc.status : 1);
+}
+
+TEST(a_send_succeeds_though_its_receiver_exits_at_once)
+{
+	int status;
+
+	connect_pair(IBV_QPT_RC);
+
+	struct work send = work_of(near, IBV_WR_SEND, 0, 8);
+
+	post_receive(far, 0, 8);
+	side_start(far, receive_and_exit, NULL, 0);
+	expect_quiet(near, near->send_cq);
+	post(near, &send);
+	assert_int_equal(waitpid(far->pid, &status, 0), far->pid);
+	far->has_ended = true;
+	assert_ok(status);
+	expect_done(near, &send);
+	note_copy(far, 0, near, 0, 8);
+}
+
+enum { STREAMED_BYTES = 1 << 20 };
+
+/* Writes until a write fails, and returns its status. */
+static int stream(struct side *side, void *work)
+{
+	struct ibv_wc wc;
+
+	do
+		if (post_works(side, side->qp, work, 1) ||
+		    !poll_within(side->send_cq, patience_ms(), &wc))
+			return -1;
+	while (wc.status == IBV_WC_SUCCESS);
+	return (int)wc.status;
+}
+
+/* Far streams writes into near's memory. Once `revoke` has returned, no byte may land. */
+static void expect_revocation(void (*revoke)(void), enum ibv_wc_status status, bool stop_writer)
+{
+	const volatile uint8_t *first = near->memory;
+
+	far->attr.timeout = 12;
+	far->attr.retry_cnt = 1;
+	for (int round = 0; round < 10; round++) {
+		connect_pair(IBV_QPT_RC);
+		side_register(near, near->pd, 0, STREAMED_BYTES, ALL_RIGHTS);
+
+		struct work write = work_of(far, IBV_WR_RDMA_WRITE, 0, STREAMED_BYTES);
+
+		aim(&write, near->address, near->extra.rkey);
+		side_start(far, stream, &write, sizeof(write));
+		AWAIT(*first == far->memory[0]);
+		if (stop_writer)
+			signal_far(SIGSTOP, WUNTRACED);
+		revoke();
+		refill(near, 0, STREAMED_BYTES);
+		if (stop_writer)
+			signal_far(SIGCONT, WCONTINUED);
+		assert_int_equal(side_finish(far), status);
+		for (size_t at = 0; at < STREAMED_BYTES; at++)
+			if (near->memory[at] == far->memory[at])
+				fail_msg("byte %zu landed after the revocation", at);
+		if (status == IBV_WC_REM_ACCESS_ERR)
+			expect_event(near, IBV_EVENT_QP_ACCESS_ERR, near->qp);
+		side_destroy_qp(near);
+		side_destroy_qp(far);
+	}
+}
+
+static void deregister(void)
+{
+	assert_ok(side_deregister(near));
+}
+
+static void fail_qp(void)
+{
+	assert_ok(side_modify(near, IBV_QPS_ERR, 0));
+}
+
+static void destroy_qp(void)
+{
+	side_destroy_qp(near);
+}
+
+TEST(no_byte_lands_after_deregistration)
+{
+	expect_revocation(deregister, IBV_WC_REM_ACCESS_ERR, false);
+}
+
+TEST(a_stopped_writer_neither_delays_deregistration_nor_writes_after_it)
+{
+	expect_revocation(deregister, IBV_WC_REM_ACCESS_ERR, true);
+}
+
+TEST(no_byte_lands_after_the_qp_has_failed)
+{
+	expect_revocation(fail_qp, IBV_WC_RETRY_EXC_ERR, false);
+}
+
+TEST(no_byte_lands_after_the_qp_is_destroyed)
+{
+	expect_revocation(destroy_qp, IBV_WC_RETRY_EXC_ERR, false);
+}
+
+/* Far itself is a child forked before the device was opened. This one is forked after. */
+TEST(a_child_opens_the_device_anew_and_its_exit_harms_nothing)
+{
+	int status;
+
+	connect_pair(IBV_QPT_RC);
+	transfer(near, IBV_WR_SEND, 0, 8);
+
+	pid_t child = fork();
+
+	if (child == 0) {
+		struct ibv_context *context = open_device();
+
+		_exit(context && ibv_alloc_pd(context) && ibv_close_device(context) == 0 ? 0 : 1);
+	}
+	assert_int_equal(waitpid(child, &status, 0), child);
+	assert_ok(status);
+	for (size_t i = 0; i < ARRAY_SIZE(opcodes); i++) {
+		transfer(near, opcodes[i], 0, 100000);
+		transfer(far, opcodes[i], 0, 100000);
+	}
+}
+
+int main(int argc, char **argv)
+{
+	const struct CMUnitTest tests[] = {
+		PAIR_TEST(a_target_that_never_calls_the_library_is_written_read_and_updated),
+		PAIR_TEST(the_last_byte_of_a_write_lands_last),
+		PAIR_TEST(a_stopped_peer_is_waited_for),
+		PAIR_TEST(work_that_waits_for_a_peer_fails_when_it_is_killed),
+		PAIR_TEST(a_sleeper_learns_that_its_peer_was_killed),
+		PAIR_TEST(work_for_a_killed_peer_fails),
+		PAIR_TEST(a_send_succeeds_though_its_receiver_exits_at_once),
+		PAIR_TEST(no_byte_lands_after_deregistration),
+		PAIR_TEST(a_stopped_writer_neither_delays_deregistration_nor_writes_after_it),
+		PAIR_TEST(no_byte_lands_after_the_qp_has_failed),
+		PAIR_TEST(no_byte_lands_after_the_qp_is_destroyed),
+		PAIR_TEST(a_child_opens_the_device_anew_and_its_exit_harms_nothing),
+	};
+
+	return run_pair_tests(tests, ARRAY_SIZE(tests), IN_TWO_PROCESSES | EACH_TEST_APART, argc,
+			      argv);
+}
