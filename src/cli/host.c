@@ -41,7 +41,7 @@ static enum address_class classify(const struct ifaddrs *item, struct gid *gid)
 	const struct sockaddr_in *ipv4 = (const void *)item->ifa_addr;
 	const struct sockaddr_in6 *ipv6 = (const void *)item->ifa_addr;
 
-	if (!item->ifa_addr || !(item->ifa_flags & IFF_UP))
+	if (!item->ifa_addr)
 		return CLASS_UNWANTED;
 	if (item->ifa_addr->sa_family == AF_INET) {
 		*gid = gid_from_ipv4(&ipv4->sin_addr);

@@ -83,7 +83,7 @@ static char *flat_text(json_t *value)
 	return text;
 }
 
-/* Maps each column's name to its width. NULL if the array is not one of rows of flat cells. */
+/* Maps each column's name to its width. NULL if the array is not one of rows of scalars. */
 static json_t *measure_columns(json_t *rows)
 {
 	json_t *columns = json_object();
@@ -98,7 +98,7 @@ static json_t *measure_columns(json_t *rows)
 			size_t width = json_integer_value(json_object_get(columns, key));
 			char *text = flat_text(cell);
 
-			fits &= is_flat(cell) && !json_is_object(cell);
+			fits &= is_scalar(cell);
 			width = MAX_OF(width, MAX_OF(strlen(key), strlen(text)));
 			json_object_set_new(columns, key, json_integer((json_int_t)width));
 			free(text);
@@ -109,17 +109,6 @@ static json_t *measure_columns(json_t *rows)
 		}
 	}
 	return columns;
-}
-
-static size_t table_width(json_t *columns)
-{
-	const char *key;
-	json_t *width;
-	size_t total = 0;
-
-	json_object_foreach(columns, key, width)
-		total += json_integer_value(width) + GAP;
-	return total;
 }
 
 /* The heading, if `row` is NULL. */
@@ -167,14 +156,13 @@ static void print_members(FILE *stream, json_t *object, int indent, bool after_d
 static void print_elements(FILE *stream, json_t *array, int indent)
 {
 	json_t *columns = measure_columns(array);
-	bool as_table = columns && table_width(columns) <= 2 * LINE_WIDTH;
 	json_t *element;
 	size_t index;
 
-	if (as_table)
+	if (columns)
 		print_row(stream, columns, NULL, indent);
 	json_array_foreach(array, index, element) {
-		if (as_table) {
+		if (columns) {
 			print_row(stream, columns, element, indent);
 			continue;
 		}

@@ -86,6 +86,8 @@ static void sweep(const char *dir)
 		if (fd >= 0 && fstatat(fd, PLACE_SOCKET, &status, 0) == 0 &&
 		    S_ISSOCK(status.st_mode))
 			folder_remove(path);
+		else if (fd >= 0)
+			rmdir(path); /* its starter was killed before it had made the socket */
 		control_close_fd(&fd);
 		free(path);
 	}
