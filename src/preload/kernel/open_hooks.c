@@ -3,16 +3,18 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "preload/kernel/hook.h"
 #include "preload/kernel/path.h"
 
 /* Even root may not change sysfs's files, and the node's programs share ours. */
-static bool is_refused(const struct route *route, bool writes)
+static bool is_refused(const struct route *route, int flags)
 {
-	if (!route->emulated || route->device || !writes)
+	if (!route->emulated || route->device || !(flags & (O_WRONLY | O_RDWR | O_CREAT | O_TRUNC)))
 		return false;
-	errno = EACCES;
+	if ((flags & O_CREAT) || access(route->path, F_OK) == 0)
+		errno = EACCES;
 	return true;
 }
 
@@ -21,12 +23,19 @@ static bool open_ourselves(const struct route *route, int flags, int *fd)
 {
 	*fd = -1;
 	if (!route->device)
-		return is_refused(route, flags & (O_WRONLY | O_RDWR | O_CREAT | O_TRUNC));
+		return is_refused(route, flags);
 	/* These open no device, and the stand-in gives the right answer. */
 	if ((flags & (O_PATH | O_DIRECTORY)) || ((flags & O_CREAT) && (flags & O_EXCL)))
 		return false;
 	*fd = (int)hook_result(descriptor_open(route->device, flags));
 	return true;
+}
+
+static int stream_flags(const char *mode)
+{
+	if (mode[0] != 'r')
+		return O_WRONLY | O_CREAT;
+	return strchr(mode, '+') ? O_RDWR : O_RDONLY;
 }
 
 static mode_t mode_argument(int flags, va_list rest)
@@ -63,9 +72,8 @@ static mode_t mode_argument(int flags, va_list rest)
 	HOOK(FILE *, name, parameters)                                                             \
 	{                                                                                          \
 		struct route route = ROUTE(AT_FDCWD, path);                                        \
-		bool writes = route.emulated && (mode[0] != 'r' || strchr(mode, '+'));             \
                                                                                                    \
-		return is_refused(&route, writes) ? NULL : NEXT(name) arguments;                   \
+		return is_refused(&route, stream_flags(mode)) ? NULL : NEXT(name) arguments;       \
 	}
 // NOLINTEND(bugprone-macro-parentheses)
 
