@@ -199,8 +199,10 @@ static void expect_revocation(void (*revoke)(void), enum ibv_wc_status status, b
 {
 	const volatile uint8_t *first = near->memory;
 
-	far->attr.timeout = 12;
-	far->attr.retry_cnt = 1;
+	if (status == IBV_WC_RETRY_EXC_ERR) {
+		far->attr.timeout = 12;
+		far->attr.retry_cnt = 1;
+	}
 	for (int round = 0; round < 10; round++) {
 		connect_pair(IBV_QPT_RC);
 		side_register(near, near->pd, 0, STREAMED_BYTES, ALL_RIGHTS);
