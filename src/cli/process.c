@@ -34,6 +34,16 @@ static void relayed_signals(sigset_t *set)
 	sigdelset(set, SIGTTOU);
 }
 
+/* What a terminal sends to its foreground group has reached the child too. */
+static bool is_for_child(const siginfo_t *info, pid_t child)
+{
+	int number = info->si_signo;
+
+	if (info->si_code <= SI_USER)
+		return info->si_pid != child;
+	return number != SIGCHLD && number != SIGINT && number != SIGQUIT && number != SIGWINCH;
+}
+
 static int relay_until_exit(pid_t child, const sigset_t *relayed)
 {
 	int status = 0;
@@ -41,8 +51,7 @@ static int relay_until_exit(pid_t child, const sigset_t *relayed)
 	while (waitpid(child, &status, WNOHANG) == 0) {
 		siginfo_t info;
 
-		/* What the terminal sends has reached the child too. A sender has a code <= 0. */
-		if (sigwaitinfo(relayed, &info) > 0 && info.si_code <= 0 && info.si_pid != child)
+		if (sigwaitinfo(relayed, &info) > 0 && is_for_child(&info, child))
 			kill(child, info.si_signo);
 	}
 	return status;

@@ -36,7 +36,7 @@ static bool is_flat(json_t *value)
 static void print_name(FILE *stream, const char *key)
 {
 	for (; *key; key++)
-		print_escaped(stream, (char[]){ *key == '_' ? (char)' ' : *key, '\0' });
+		print_escaped(stream, *key == '_' ? " " : (char[]){ *key, '\0' });
 }
 
 /* NULL stands for a member that a row lacks. */

@@ -82,13 +82,10 @@ static int source_merit(struct node *from, int index, const struct gid *destinat
 
 int node_source_index(struct node *from, const struct gid *destination)
 {
+	int count = from->id.device.gid_count, best = 0, best_merit = 0;
 	struct node *peer = node_owning(from, destination);
-	int best = 0, best_merit = 0;
 
-	if (!peer && from->id.addressing != NODE_OWNS_NAMESPACE &&
-	    gid_is_ipv4(&from->id.address) == gid_is_ipv4(destination))
-		return node_gid_index(&from->id, &from->id.address);
-	for (int i = 0; i < from->id.device.gid_count; i++) {
+	for (int i = 0; i < count; i++) {
 		int merit = source_merit(from, i, destination, peer);
 
 		if (merit > best_merit) {
