@@ -5,7 +5,7 @@ enum { START = 4096, LENGTH = 8192 }; /* of the region under test */
 
 static const struct operation {
 	enum ibv_wr_opcode opcode;
-	size_t length;
+	uint32_t length;
 	int right;
 } operations[] = {
 	{ IBV_WR_RDMA_WRITE, 8, IBV_ACCESS_REMOTE_WRITE },

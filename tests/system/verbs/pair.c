@@ -156,8 +156,7 @@ struct work work_of(const struct side *side, enum ibv_wr_opcode opcode, size_t o
 		.wr = { .wr_id = ++last_id,
 			.num_sge = length > 0,
 			.opcode = opcode,
-			.send_flags = IBV_SEND_SIGNALED,
-			.imm_data = htobe32(IMMEDIATE) },
+			.send_flags = IBV_SEND_SIGNALED },
 		.sge = { piece(side, offset, length) },
 	};
 
@@ -168,6 +167,8 @@ struct work work_of(const struct side *side, enum ibv_wr_opcode opcode, size_t o
 	} else {
 		aim(&work, peer->address + offset, peer->whole.rkey);
 	}
+	if (opcode == IBV_WR_SEND_WITH_IMM || opcode == IBV_WR_RDMA_WRITE_WITH_IMM)
+		work.wr.imm_data = htobe32(IMMEDIATE);
 	/* So that an atomic which should have been refused leaves a trace. */
 	if (opcode == IBV_WR_ATOMIC_FETCH_AND_ADD)
 		work.wr.wr.atomic.compare_add = 1;
