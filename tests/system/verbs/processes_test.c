@@ -97,6 +97,44 @@ TEST(a_stopped_peer_is_waited_for)
 	note_copy(far, 0, near, 0, 8 + LENGTH);
 }
 
+/* Far more than a link can hold. As on a wire, what the receiver cannot take is lost. */
+TEST(datagrams_to_a_stopped_peer_complete)
+{
+	connect_pair(IBV_QPT_UD);
+
+	struct work send = work_of(near, IBV_WR_SEND, 0, PATH_MTU_BYTES);
+
+	signal_far(SIGSTOP, WUNTRACED);
+	for (int i = 0; i < 20000; i++)
+		perform(near, &send);
+	signal_far(SIGCONT, WCONTINUED);
+	transfer(far, IBV_WR_SEND, 0, 8);
+}
+
+static int become_another_program(struct side *side, void *unused)
+{
+	(void)side;
+	(void)unused;
+	return execlp("sh", "sh", "-c", "kill -STOP $$", NULL);
+}
+
+TEST(a_peer_that_executes_another_program_is_gone)
+{
+	int status;
+
+	near->attr.timeout = 12;
+	connect_pair(IBV_QPT_RC);
+
+	struct work write = work_of(near, IBV_WR_RDMA_WRITE, 0, 8);
+
+	side_start(far, become_another_program, NULL, 0);
+	assert_int_equal(waitpid(far->pid, &status, WUNTRACED), far->pid);
+	assert_true(WIFSTOPPED(status));
+	post(near, &write);
+	expect_failed(near, &write, IBV_WC_RETRY_EXC_ERR);
+	signal_far(SIGKILL, 0);
+}
+
 TEST(work_that_waits_for_a_peer_fails_when_it_is_killed)
 {
 	near->attr.timeout = 12;
@@ -293,6 +331,8 @@ int main(int argc, char **argv)
 		PAIR_TEST(a_target_that_never_calls_the_library_is_written_read_and_updated),
 		PAIR_TEST(the_last_byte_of_a_write_lands_last),
 		PAIR_TEST(a_stopped_peer_is_waited_for),
+		PAIR_TEST(datagrams_to_a_stopped_peer_complete),
+		PAIR_TEST(a_peer_that_executes_another_program_is_gone),
 		PAIR_TEST(work_that_waits_for_a_peer_fails_when_it_is_killed),
 		PAIR_TEST(a_sleeper_learns_that_its_peer_was_killed),
 		PAIR_TEST(work_for_a_killed_peer_fails),

@@ -222,6 +222,21 @@ TEST(seven_rnr_retries_never_run_out_and_keep_order)
 	}
 }
 
+/* QPs may share a ring, where one that waits for a receive must not stand in the others' way. */
+TEST(a_qp_that_is_not_ready_holds_up_no_other)
+{
+	connect_pair(IBV_QPT_RC);
+
+	struct work stuck = work_of(near, IBV_WR_SEND, 0, MEMORY_BYTES);
+
+	post(near, &stuck);
+	side_set_qp_aside(near);
+	side_set_qp_aside(far);
+	connect_pair(IBV_QPT_RC);
+	for (size_t i = 0; i < 20; i++)
+		transfer(near, IBV_WR_SEND, i, 100000);
+}
+
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
@@ -240,6 +255,7 @@ int main(int argc, char **argv)
 		PAIR_TEST(rnr_retries_run_out_at_the_receivers_pace),
 		PAIR_TEST(a_write_with_immediate_needs_a_receive),
 		PAIR_TEST(seven_rnr_retries_never_run_out_and_keep_order),
+		PAIR_TEST(a_qp_that_is_not_ready_holds_up_no_other),
 	};
 
 	return run_pair_tests(tests, ARRAY_SIZE(tests), EVERYWHERE, argc, argv);

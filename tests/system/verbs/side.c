@@ -130,9 +130,10 @@ static int do_close(struct side *side, void *unused)
 {
 	(void)unused;
 	return RELEASE(ibv_dealloc_mw, side->window.mw) || RELEASE(ibv_destroy_qp, side->qp) ||
-	       RELEASE(ibv_destroy_srq, side->srq) || RELEASE(ibv_destroy_ah, side->ah) ||
-	       RELEASE(ibv_dereg_mr, side->extra.mr) || RELEASE(ibv_dereg_mr, side->whole.mr) ||
-	       RELEASE(ibv_destroy_cq, side->send_cq) || RELEASE(ibv_destroy_cq, side->recv_cq) ||
+	       RELEASE(ibv_destroy_qp, side->qp_aside) || RELEASE(ibv_destroy_srq, side->srq) ||
+	       RELEASE(ibv_destroy_ah, side->ah) || RELEASE(ibv_dereg_mr, side->extra.mr) ||
+	       RELEASE(ibv_dereg_mr, side->whole.mr) || RELEASE(ibv_destroy_cq, side->send_cq) ||
+	       RELEASE(ibv_destroy_cq, side->recv_cq) ||
 	       RELEASE(ibv_destroy_comp_channel, side->channel) ||
 	       RELEASE(ibv_dealloc_pd, side->pd) || RELEASE(ibv_dealloc_pd, side->other_pd) ||
 	       RELEASE(ibv_close_device, side->context);
@@ -201,6 +202,12 @@ static int do_destroy_qp(struct side *side, void *unused)
 void side_destroy_qp(struct side *side)
 {
 	assert_int_equal(side_call(side, do_destroy_qp, NULL, 0), 0);
+}
+
+void side_set_qp_aside(struct side *side)
+{
+	side->qp_aside = side->qp;
+	side->qp = NULL;
 }
 
 static int do_create_ah(struct side *side, void *unused)

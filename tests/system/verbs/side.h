@@ -69,7 +69,7 @@ struct side {
 	struct ibv_comp_channel *channel; /* of recv_cq */
 	struct ibv_cq *send_cq, *recv_cq;
 	struct ibv_srq *srq;
-	struct ibv_qp *qp;
+	struct ibv_qp *qp, *qp_aside;
 	struct ibv_ah *ah;
 	struct region whole; /* all of the memory, with all rights */
 	struct region extra;
@@ -102,6 +102,8 @@ void side_open(struct side *side);
 void side_close(struct side *side);
 void side_create_qp(struct side *side);
 void side_destroy_qp(struct side *side);
+/* Keeps the QP alive, and makes room for another. */
+void side_set_qp_aside(struct side *side);
 void side_create_ah(struct side *side);
 int side_modify(struct side *side, enum ibv_qp_state state, int mask);
 struct ibv_qp_attr side_query(struct side *side);

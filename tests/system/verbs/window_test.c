@@ -207,31 +207,14 @@ TEST(type_2_must_be_invalidated_before_it_is_bound_again)
 	expect_bind_error(binding(START, LENGTH, IBV_ACCESS_REMOTE_WRITE));
 }
 
-static int replace_qp_and_keep_the_old(struct side *side, void *old)
-{
-	*(struct ibv_qp **)old = side->qp;
-	side->qp = NULL;
-	return 0;
-}
-
-static int destroy_old_qp(struct side *side, void *old)
-{
-	(void)side;
-	return ibv_destroy_qp(*(struct ibv_qp **)old);
-}
-
 TEST(type_2_serves_only_the_qp_that_bound_it)
 {
-	void *old = NULL;
-
 	prepare(IBV_MW_TYPE_2);
 	bind_window(START, LENGTH, IBV_ACCESS_REMOTE_WRITE);
-	side_call(far, replace_qp_and_keep_the_old, &old, sizeof(old));
+	side_set_qp_aside(far);
 	side_destroy_qp(near);
 	connect_pair(IBV_QPT_RC);
 	expect_closed();
-	side_destroy_window(far);
-	assert_ok(side_call(far, destroy_old_qp, &old, sizeof(old)));
 }
 
 static struct work invalidation(struct side *side, enum ibv_wr_opcode opcode, uint32_t rkey)
