@@ -1,0 +1,1 @@
+nohca_layer(device nohca_control nohca_cm)

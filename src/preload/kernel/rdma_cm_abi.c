@@ -1,0 +1,232 @@
+#include "preload/kernel/rdma_cm_abi.h"
+
+#include <endian.h>
+#include <errno.h>
+#include <infiniband/ib.h>
+#include <infiniband/sa.h>
+
+enum {
+	QPN_MASK = 0xffffff,
+	PRIMARY_PATH = IB_PATH_GMP | IB_PATH_PRIMARY | IB_PATH_BIDIRECTIONAL,
+	/* The packed fields of a path record. */
+	SELECTOR_EXACTLY = 2,
+	SELECTOR_SHIFT = 6,
+	SELECTED_MASK = (1 << SELECTOR_SHIFT) - 1,
+	REVERSIBLE_BIT = 0x80,
+	FLOW_LABEL_SHIFT = 8,
+	FLOW_LABEL_MASK = 0xfffff,
+	SL_MASK = 0xf,
+};
+
+void rdma_cm_abi_read_param(struct cm_conn_param *param, const struct rdma_ucm_conn_param *from,
+			    const struct rdma_ucm_ece *ece)
+{
+	*param = (struct cm_conn_param){
+		.qp_num = from->qp_num & QPN_MASK,
+		.ece_vendor_id = ece->vendor_id,
+		.ece_options = ece->attr_mod,
+		.responder_resources = from->responder_resources,
+		.initiator_depth = from->initiator_depth,
+		.flow_control = from->flow_control,
+		.retry_count = from->retry_count,
+		.rnr_retry_count = from->rnr_retry_count,
+		.srq = from->srq,
+		.private_data_len = from->private_data_len,
+	};
+	memcpy(param->private_data, from->private_data,
+	       MIN_OF(from->private_data_len, sizeof param->private_data));
+}
+
+static void unpack_path(struct cm_path *path, const struct ibv_path_record *record)
+{
+	uint32_t flow_and_hops = be32toh(record->flowlabel_hoplimit);
+
+	*path = (struct cm_path){
+		.flow_label = flow_and_hops >> FLOW_LABEL_SHIFT & FLOW_LABEL_MASK,
+		.slid = be16toh(record->slid),
+		.dlid = be16toh(record->dlid),
+		.pkey = be16toh(record->pkey),
+		.sl = be16toh(record->qosclass_sl) & SL_MASK,
+		.traffic_class = record->tclass,
+		.hop_limit = (uint8_t)flow_and_hops,
+		.mtu_code = record->mtu & SELECTED_MASK,
+		.rate = record->rate & SELECTED_MASK,
+		.packet_life_time = record->packetlifetime & SELECTED_MASK,
+	};
+	memcpy(&path->sgid, &record->sgid, sizeof path->sgid);
+	memcpy(&path->dgid, &record->dgid, sizeof path->dgid);
+}
+
+int rdma_cm_abi_read_path(struct cm_path *path, const void *records, size_t size)
+{
+	struct ibv_path_data data;
+
+	if (size % sizeof data)
+		return -EINVAL;
+	for (size_t offset = 0; offset < size; offset += sizeof data) {
+		memcpy(&data, (const char *)records + offset, sizeof data);
+		if (data.flags == PRIMARY_PATH) {
+			unpack_path(path, &data.path);
+			return 0;
+		}
+	}
+	return -EINVAL;
+}
+
+static void fill_conn_param(struct rdma_ucm_conn_param *to, const struct cm_conn_param *param)
+{
+	to->qp_num = param->qp_num;
+	to->srq = param->srq;
+	to->responder_resources = param->responder_resources;
+	to->initiator_depth = param->initiator_depth;
+	to->flow_control = param->flow_control;
+	to->retry_count = param->retry_count;
+	to->rnr_retry_count = param->rnr_retry_count;
+	to->private_data_len = param->private_data_len;
+	memcpy(to->private_data, param->private_data, param->private_data_len);
+}
+
+static void fill_ud_param(struct rdma_ucm_ud_param *to, const struct cm_event *event)
+{
+	to->qp_num = event->param.qp_num;
+	to->qkey = event->qkey;
+	to->ah_attr = event->ah_attr;
+	to->private_data_len = event->param.private_data_len;
+	memcpy(to->private_data, event->param.private_data, event->param.private_data_len);
+}
+
+void rdma_cm_abi_event(struct rdma_ucm_event_resp *response, const struct cm_delivery *delivery)
+{
+	const struct cm_event *event = &delivery->event;
+
+	memset(response, 0, sizeof *response);
+	response->uid = delivery->uid;
+	response->id = delivery->handle;
+	response->event = event->type;
+	response->status = event->status;
+	response->ece.vendor_id = event->param.ece_vendor_id;
+	response->ece.attr_mod = event->param.ece_options;
+	if (response->event >= RDMA_CM_ABI_EVENT_USER)
+		memcpy(&response->param, &delivery->argument, sizeof delivery->argument);
+	else if (delivery->datagram)
+		fill_ud_param(&response->param.ud, event);
+	else
+		fill_conn_param(&response->param.conn, &event->param);
+}
+
+static void fill_user_path(struct ib_user_path_rec *to, const struct cm_path *path)
+{
+	to->dlid = htobe16(path->dlid);
+	to->slid = htobe16(path->slid);
+	to->flow_label = htobe32(path->flow_label);
+	to->reversible = 1;
+	to->mtu = path->mtu_code;
+	to->hop_limit = path->hop_limit;
+	to->traffic_class = path->traffic_class;
+	to->sl = path->sl;
+	to->rate = path->rate;
+	to->packet_life_time = path->packet_life_time;
+	to->mtu_selector = to->rate_selector = to->packet_life_time_selector = SELECTOR_EXACTLY;
+}
+
+void rdma_cm_abi_route(struct rdma_ucm_query_route_resp *response, const struct cm_snapshot *id)
+{
+	struct ib_user_path_rec *primary = &response->ib_route[0];
+
+	memset(response, 0, sizeof *response);
+	cm_address_to_sockaddr(&id->source, &response->src_addr);
+	cm_address_to_sockaddr(&id->destination, &response->dst_addr);
+	if (!id->guid)
+		return;
+	response->node_guid = htobe64(id->guid);
+	response->ibdev_index = id->adapter_index;
+	response->port_num = DEVICE_PORT;
+	response->num_paths = id->has_path;
+	memcpy(primary->sgid, &id->path.sgid, sizeof primary->sgid);
+	memcpy(primary->dgid, &id->path.dgid, sizeof primary->dgid);
+	primary->pkey = htobe16(id->path.pkey);
+	if (id->has_path)
+		fill_user_path(primary, &id->path);
+}
+
+static void fill_device(struct rdma_ucm_query_addr_resp *response, const struct cm_snapshot *id)
+{
+	memset(response, 0, sizeof *response);
+	if (!id->guid)
+		return;
+	response->node_guid = htobe64(id->guid);
+	response->ibdev_index = id->adapter_index;
+	response->port_num = DEVICE_PORT;
+	response->pkey = htobe16(id->path.pkey);
+}
+
+static uint16_t fill_ip_address(struct __kernel_sockaddr_storage *to,
+				const struct cm_address *address)
+{
+	struct sockaddr_in6 sockaddr;
+	size_t size = cm_address_to_sockaddr(address, &sockaddr);
+
+	memcpy(to, &sockaddr, size);
+	return size;
+}
+
+void rdma_cm_abi_addresses(struct rdma_ucm_query_addr_resp *response, const struct cm_snapshot *id)
+{
+	fill_device(response, id);
+	response->src_size = fill_ip_address(&response->src_addr, &id->source);
+	response->dst_size = fill_ip_address(&response->dst_addr, &id->destination);
+}
+
+static uint16_t fill_ib_address(struct __kernel_sockaddr_storage *to, const struct gid *gid,
+				uint16_t pkey, uint64_t service_id)
+{
+	struct sockaddr_ib sockaddr = { .sib_family = AF_IB,
+					.sib_pkey = htobe16(pkey),
+					.sib_sid = htobe64(service_id) };
+
+	memcpy(&sockaddr.sib_addr, gid, sizeof *gid);
+	memcpy(to, &sockaddr, sizeof sockaddr);
+	return sizeof sockaddr;
+}
+
+void rdma_cm_abi_gids(struct rdma_ucm_query_addr_resp *response, const struct cm_snapshot *id,
+		      enum cm_port_space space)
+{
+	const struct cm_path *path = &id->path;
+
+	fill_device(response, id);
+	response->src_size = fill_ib_address(&response->src_addr, &path->sgid, path->pkey,
+					     cm_ip_service_id(space, id->source.port));
+	response->dst_size = fill_ib_address(&response->dst_addr, &path->dgid, path->pkey,
+					     cm_ip_service_id(space, id->destination.port));
+}
+
+static uint8_t exactly(uint8_t value)
+{
+	return SELECTOR_EXACTLY << SELECTOR_SHIFT | value;
+}
+
+void rdma_cm_abi_path(struct ib_path_rec_data *response, const struct cm_snapshot *id,
+		      enum cm_port_space space)
+{
+	const struct cm_path *path = &id->path;
+	struct ibv_path_record record = {
+		.service_id = htobe64(cm_ip_service_id(space, id->destination.port)),
+		.dlid = htobe16(path->dlid),
+		.slid = htobe16(path->slid),
+		.flowlabel_hoplimit =
+			htobe32(path->flow_label << FLOW_LABEL_SHIFT | path->hop_limit),
+		.tclass = path->traffic_class,
+		.reversible_numpath = REVERSIBLE_BIT,
+		.pkey = htobe16(path->pkey),
+		.qosclass_sl = htobe16(path->sl),
+		.mtu = exactly(path->mtu_code),
+		.rate = exactly(path->rate),
+		.packetlifetime = exactly(path->packet_life_time),
+	};
+
+	memcpy(&record.sgid, &path->sgid, sizeof record.sgid);
+	memcpy(&record.dgid, &path->dgid, sizeof record.dgid);
+	*response = (struct ib_path_rec_data){ .flags = PRIMARY_PATH };
+	memcpy(response->path_rec, &record, sizeof record);
+}
