@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "cli/report.h"
+#include "cli/tap.h"
 #include "control/device_kind.h"
 #include "control/place.h"
 
@@ -146,6 +147,15 @@ static const struct option_row rows[] = {
 	{ "node", "NAME", FOR_WAIT | FOR_STATUS, take_node, "look at this node only", false },
 	{ "address", "IP", FOR_RUN, take_address,
 	  "the node's address; lets nodes share a namespace (127.0.0.2 ...)", false },
+	{ "speedup", "N", FOR_RUN, tap_take_speedup,
+	  "the fabric's connection timers run N times faster", false },
+	{ "fault", "RULE", FOR_RUN, tap_take_fault,
+	  "drop|duplicate|delay|reorder a CM message: 'drop RTU nth=1'", true },
+	{ "seed", "N", FOR_RUN, tap_take_seed,
+	  "repeat the decisions of rules with a rate=", false },
+	{ "trace", NULL, FOR_RUN, tap_take_trace, "connection ladder on standard error", false },
+	{ "pcap", "FILE", FOR_RUN, tap_take_pcap, "capture the CM's packets, for Wireshark",
+	  false },
 	{ "help", NULL, FOR_ALL, take_help, "show this help", false },
 };
 

@@ -13,6 +13,7 @@
 #include "cli/host.h"
 #include "cli/process.h"
 #include "cli/report.h"
+#include "cli/tap.h"
 #include "control/connection.h"
 #include "control/place.h"
 
@@ -65,16 +66,20 @@ static void tie_run_to_process(const struct session *session)
 
 _Noreturn static void run_and_finish(const struct session *session, char **command)
 {
+	tap_begin();
+
 	int status = process_supervise(command);
 	int error = control_exchange(session->fd,
 				     &(struct control_message){ .type = CORE_FINISH_RUN }, NULL);
 
-	if (error) {
+	if (error)
 		complain("the output of this run is incomplete: %s",
 			 error == -ECONNRESET ? "the daemon has gone" : strerror(-error));
-		if (status == 0)
-			_exit(EXIT_OWN_FAILURE);
-	}
+	/* The stream ends with the daemon's answer or with the daemon. */
+	if ((!error || error == -ECONNRESET) && !tap_finish())
+		error = -EIO;
+	if (error && status == 0)
+		_exit(EXIT_OWN_FAILURE);
 	process_exit_like(status);
 }
 

@@ -4,7 +4,7 @@ pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET GLOBAL jansson)
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "/main.c$")
 add_library(nohca_daemon STATIC ${sources})
-target_link_libraries(nohca_daemon PUBLIC nohca_control PkgConfig::JANSSON)
+target_link_libraries(nohca_daemon PUBLIC nohca_control nohca_cm nohca_tap PkgConfig::JANSSON)
 
 add_executable(nohcad main.c)
 target_link_libraries(nohcad nohca_daemon)

@@ -1,0 +1,42 @@
+/*
+ * The daemon as the host of each node's connection manager. The service is in four parts:
+ * cm_service.c has the nodes, cm_ids.c the programs' ids, cm_route.c addresses, and cm_status.c the
+ * report. An owner, to the core, is the id of a run.
+ */
+#pragma once
+
+#include "control/cm_messages.h"
+#include "daemon/client.h"
+#include "daemon/node.h"
+#include "daemon/service.h"
+
+/* In node->state[SERVICE_CM]; the `context` of the core's callbacks. */
+struct cm_station {
+	struct node *node;
+	struct cm_node *core;
+	struct cm_adapter *adapter;
+	uint32_t next_psn; /* of QP 1 */
+	struct timer linger;
+};
+
+static inline struct cm_station *cm_station_of(const struct node *node)
+{
+	return node->state[SERVICE_CM];
+}
+
+/* cm_ids.c */
+void cm_ids_on_command(struct client *client, struct control_message *message);
+void cm_ids_client_gone(struct client *client);
+int cm_ids_request(void *context, struct cm_id *listener, struct cm_id *id,
+		   const struct cm_event *event);
+void cm_ids_event(void *context, struct cm_id *id, const struct cm_event *event);
+void cm_ids_discard(void *context, struct cm_id *id);
+/* The process that has the id. */
+pid_t cm_ids_pid(const struct cm_id *id);
+
+/* cm_route.c */
+struct cm_adapter *cm_route_find_adapter(void *context, const struct cm_address *local);
+void cm_route_find(void *context, struct cm_id *id, const struct cm_route_query *query);
+
+/* cm_status.c */
+void cm_status_of_node(const struct node *node, json_t *status);

@@ -1,0 +1,84 @@
+/*
+ * From IP addresses to GIDs. They are the same, except where an address would not find its node:
+ * any address of 127.0.0.0/8 that is nobody's stands for a GID of the caller's own, and two nodes
+ * that have no way to each other but a loopback address use their link-local GIDs.
+ */
+#include <errno.h>
+
+#include "daemon/cm_host.h"
+
+static const struct gid *gid_at(const struct node *node, int index)
+{
+	return &node->id.device.gids[index].gid;
+}
+
+static bool is_local(struct node *node, const struct gid *address)
+{
+	return node_gid_index(&node->id, address) >= 0 || node_owning(node, address) == node;
+}
+
+/* Of an address that is local. */
+static int index_for(struct node *node, const struct gid *address)
+{
+	int index = node_gid_index(&node->id, address);
+
+	return index >= 0 ? index : node_source_index(node, address);
+}
+
+struct cm_adapter *cm_route_find_adapter(void *context, const struct cm_address *local)
+{
+	struct cm_station *station = context;
+
+	return is_local(station->node, &local->ip) ? station->adapter : NULL;
+}
+
+static struct gid destination_of(const struct cm_route_query *query)
+{
+	struct gid loopback = gid_from_ipv4(&(uint32_t){ htonl(INADDR_LOOPBACK) });
+
+	if (!cm_address_is_any(&query->destination))
+		return query->destination.ip;
+	if (!cm_address_is_any(&query->source))
+		return query->source.ip;
+	if (query->destination.family == AF_INET6)
+		memcpy(&loopback, &in6addr_loopback, sizeof loopback);
+	return loopback;
+}
+
+static int find(struct node *node, const struct cm_route_query *query,
+		struct cm_route_answer *answer)
+{
+	bool bound = !cm_address_is_any(&query->source);
+	struct gid destination = destination_of(query);
+	int index =
+		bound ? index_for(node, &query->source.ip) : node_source_index(node, &destination);
+
+	answer->source = bound ? query->source.ip : *gid_at(node, index);
+	answer->destination = answer->dgid = destination;
+	answer->sgid_index = index;
+	if (gid_is_ipv4(&answer->source) != gid_is_ipv4(&destination))
+		return -ENETUNREACH;
+	if (gid_is_multicast(&destination))
+		return 0;
+
+	struct node *peer = node_owning(node, &destination);
+
+	if (!peer)
+		return -ENETUNREACH;
+	answer->sgid_index = node_return_index(node, peer, index);
+	answer->dgid =
+		*gid_at(peer, answer->sgid_index == index ? index_for(peer, &destination) : 0);
+	return 0;
+}
+
+void cm_route_find(void *context, struct cm_id *id, const struct cm_route_query *query)
+{
+	struct cm_station *station = context;
+	struct cm_route_answer answer = { .adapter = station->adapter };
+
+	if (query->incoming)
+		cm_id_route_found(id, is_local(station->node, &query->source.ip) ? 0 : -ENODEV,
+				  NULL);
+	else
+		cm_id_route_found(id, find(station->node, query, &answer), &answer);
+}

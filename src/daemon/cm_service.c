@@ -1,0 +1,174 @@
+/*
+ * One connection manager for each node, and how long it keeps that node after its last run.
+ *
+ * A host outlives its programs: it goes on repeating a DREQ, sits out timewait, and answers a DREQ
+ * whose DREP was lost. All that is for the sake of other programs, so it ends when none is left.
+ */
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/os.h"
+#include "daemon/cm_tap.h"
+#include "daemon/cm_wire.h"
+#include "daemon/fabric.h"
+#include "daemon/run.h"
+
+/* For how long a peer may repeat a DREQ. */
+#define LINGER_NS (75 * NS_PER_S)
+
+static uint32_t speedup = 1;
+
+static uint64_t now_ns(void *context)
+{
+	(void)context;
+	return os_now_ns();
+}
+
+static void send_mad(void *context, struct cm_adapter *adapter, const struct cm_packet *packet,
+		     uint64_t owner, struct mad_send *send)
+{
+	struct cm_station *station = context;
+	struct cm_mad mad;
+
+	(void)adapter;
+	if (cm_mad_decode(&mad, packet->mad, MAD_SIZE) == 0 && mad.kind == CM_MAD_DREP &&
+	    node_owning(station->node, &packet->destination) != station->node)
+		timer_start(&loop_timers, &station->linger, os_now_ns() + LINGER_NS / speedup);
+	cm_wire_send(station, packet, owner);
+	if (send)
+		cm_mad_sent(send);
+}
+
+static void hold_qpn(void *context, struct cm_adapter *adapter, uint32_t qpn, bool held)
+{
+	(void)context;
+	(void)adapter;
+	(void)qpn;
+	(void)held;
+}
+
+static void trace(void *context, const struct cm_trace *step)
+{
+	cm_tap_step(((struct cm_station *)context)->node, step);
+}
+
+static const struct cm_host host = {
+	.now_ns = now_ns,
+	.send_mad = send_mad,
+	.hold_qpn = hold_qpn,
+	.find_adapter = cm_route_find_adapter,
+	.find_route = cm_route_find,
+	.request = cm_ids_request,
+	.event = cm_ids_event,
+	.discard = cm_ids_discard,
+	.trace = trace,
+};
+
+/* Waking the loop is enough: it asks node_busy() after each turn. */
+static void linger_over(struct timer *timer)
+{
+	(void)timer;
+}
+
+static void node_removed(struct node *node)
+{
+	struct cm_station *station = cm_station_of(node);
+
+	timer_stop(&loop_timers, &station->linger);
+	if (station->core)
+		cm_node_destroy(station->core);
+	free(station);
+	node->state[SERVICE_CM] = NULL;
+}
+
+static int node_added(struct node *node)
+{
+	struct cm_station *station = calloc(1, sizeof *station);
+	/* Never from --seed: a node that restarts must not be taken for its former self. */
+	const struct cm_config config = { .host = &host,
+					  .context = station,
+					  .memory = &cm_heap,
+					  .timers = &loop_timers,
+					  .registry = &fabric.objects,
+					  .seed = os_random(),
+					  .speedup = speedup };
+
+	if (!station)
+		return -ENOMEM;
+	node->state[SERVICE_CM] = station;
+	station->node = node;
+	timer_init(&station->linger, linger_over);
+
+	int error = cm_node_create(&config, &station->core);
+
+	if (!error)
+		error = cm_adapter_create(station->core, &node->id.device, &station->adapter);
+	if (error)
+		node_removed(node);
+	return error;
+}
+
+static bool node_busy(const struct node *node)
+{
+	const struct cm_station *station = cm_station_of(node);
+
+	return !list_is_empty(&fabric.runs) &&
+	       (station->linger.running || cm_node_has_connections(station->core));
+}
+
+static int run_starting(struct run *run, struct run_options *options)
+{
+	const char *given = run_option(options, "speedup", NULL);
+	uint32_t wanted = given ? MAX_OF(strtoul(given, NULL, 10), 1) : 1;
+	int company = wanted == speedup ? 0 : run_has_company(run);
+
+	if (company < 0)
+		return company;
+	if (company && given)
+		return run_refuse(options,
+				  "--speedup %u contradicts fabric %s, in use with --speedup %u",
+				  wanted, fabric.name, speedup);
+	if (company)
+		return 0;
+	speedup = wanted;
+	list_for_each(node, &fabric.nodes, struct node, in_fabric)
+		cm_node_set_speedup(cm_station_of(node)->core, speedup);
+	return 0;
+}
+
+static bool port_listens(const struct node *node, uint16_t port)
+{
+	return cm_node_listens_on(cm_station_of(node)->core, port);
+}
+
+static void fabric_status(json_t *status)
+{
+	json_object_set_new(status, "speedup", json_integer(speedup));
+	json_object_set_new(status, "undelivered_mads", json_integer((json_int_t)cm_wire_losses()));
+}
+
+static int start(void)
+{
+	cm_wire_start();
+	return 0;
+}
+
+static const struct handler handlers[] = {
+	{ CM_CALL, cm_ids_on_command, sizeof(struct cm_command), 0 },
+	{ CM_POST, cm_ids_on_command, sizeof(struct cm_command), 0 },
+};
+
+const struct service cm_service = {
+	.handlers = handlers,
+	.handler_count = ARRAY_SIZE(handlers),
+	.start = start,
+	.stop = cm_wire_stop,
+	.node_added = node_added,
+	.node_busy = node_busy,
+	.node_removed = node_removed,
+	.run_starting = run_starting,
+	.client_gone = cm_ids_client_gone,
+	.port_listens = port_listens,
+	.node_status = cm_status_of_node,
+	.fabric_status = fabric_status,
+};

@@ -1,0 +1,31 @@
+/*
+ * The tap: every CM packet passes here, to be judged by the fault rules, drawn in the ladders and
+ * written to the captures of the runs that it concerns. Those are its sender's and its recipient's
+ * run, and the runs that they are nested in. An `owner` is a run's id, or 0.
+ */
+#pragma once
+
+#include "cm/id.h"
+#include "daemon/client.h"
+#include "daemon/node.h"
+#include "tap/fault_set.h"
+
+struct tapped_packet {
+	struct cm_packet packet;
+	uint32_t psn;
+	uint32_t to_node;	    /* its number, since the node may go while the packet is late */
+	uint64_t sender, recipient; /* owners */
+};
+
+/* False while no run has a rule, a trace or a capture. The rest may then be skipped. */
+bool cm_tap_is_on(void);
+
+/* `mad` is the packet's, decoded. */
+struct fault_verdict cm_tap_judge(const struct tapped_packet *packet, const struct cm_mad *mad,
+				  const struct packet_facts *facts);
+
+/* For each arrival, and for the departure of a packet that will not arrive. */
+void cm_tap_capture(const struct tapped_packet *packet);
+
+void cm_tap_step(const struct node *node, const struct cm_trace *step);
+void cm_tap_event(const struct client *client, bool is_request, const struct cm_event *event);

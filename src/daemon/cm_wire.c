@@ -1,0 +1,118 @@
+/* The courier has a timer queue of its own, so that it can be flushed without the loop's others. */
+#include "daemon/cm_wire.h"
+
+#include <assert.h>
+
+#include "base/os.h"
+#include "daemon/cm_tap.h"
+#include "daemon/fabric.h"
+#include "tap/courier.h"
+
+/* A flush that has delivered for this many rounds lets the loop have a turn. */
+enum { FLUSH_ROUNDS = 16 };
+
+static struct timer_queue arrivals;
+static struct timer next_arrival;
+static struct courier courier;
+static uint64_t losses;
+
+static struct node *node_numbered(uint32_t number)
+{
+	list_for_each(node, &fabric.nodes, struct node, in_fabric)
+		if (node->object.number == number)
+			return node;
+	return NULL;
+}
+
+static void deliver(struct courier *unused, void *parcel)
+{
+	const struct tapped_packet *tapped = parcel;
+	struct node *to = node_numbered(tapped->to_node);
+
+	(void)unused;
+	cm_tap_capture(tapped);
+	if (to)
+		cm_adapter_receive(cm_station_of(to)->adapter, &tapped->packet, MAD_SIZE);
+	else
+		losses++;
+}
+
+static void schedule(void)
+{
+	uint64_t deadline_ns = timer_queue_deadline(&arrivals);
+
+	if (deadline_ns == TIME_NEVER)
+		timer_stop(&loop_timers, &next_arrival);
+	else if (!next_arrival.running || next_arrival.deadline_ns != deadline_ns)
+		timer_start(&loop_timers, &next_arrival, deadline_ns);
+}
+
+void cm_wire_flush(void)
+{
+	for (int round = 0; round < FLUSH_ROUNDS && arrivals.count; round++)
+		timer_queue_run(&arrivals, os_now_ns());
+	schedule();
+}
+
+static void arrival_due(struct timer *timer)
+{
+	(void)timer;
+	cm_wire_flush();
+}
+
+void cm_wire_start(void)
+{
+	timer_init(&next_arrival, arrival_due);
+	courier_init(&courier, &arrivals, sizeof(struct tapped_packet), deliver);
+}
+
+void cm_wire_stop(void)
+{
+	courier_finish(&courier);
+	schedule();
+}
+
+static struct fault_verdict pass_tap(struct tapped_packet *tapped, const struct node *from,
+				     const struct node *to)
+{
+	char address[ADDRESS_TEXT_SIZE];
+	struct cm_mad mad;
+	int error = cm_mad_decode(&mad, tapped->packet.mad, MAD_SIZE);
+
+	assert(error == 0);
+	if (to)
+		tapped->recipient = cm_adapter_recipient(cm_station_of(to)->adapter, &mad);
+
+	const struct packet_facts facts = {
+		.kind = mad.kind,
+		.from = from->id.name,
+		.to = to ? to->id.name : address_text(&tapped->packet.destination, address),
+	};
+	struct fault_verdict verdict = cm_tap_judge(tapped, &mad, &facts);
+
+	if (verdict.drop)
+		cm_tap_capture(tapped);
+	return verdict;
+}
+
+void cm_wire_send(struct cm_station *from, const struct cm_packet *packet, uint64_t owner)
+{
+	struct node *to = node_owning(from->node, &packet->destination);
+	struct tapped_packet tapped = { .packet = *packet,
+					.psn = from->next_psn++,
+					.to_node = to ? to->object.number : 0,
+					.sender = owner };
+	uint64_t lane = (uint64_t)from->node->object.number << 32 | tapped.to_node;
+	struct fault_verdict verdict = { 0 };
+
+	if (cm_tap_is_on())
+		verdict = pass_tap(&tapped, from->node, to);
+	if (courier_send(&courier, &tapped, lane, &verdict, os_now_ns()) < 0)
+		losses++;
+	schedule();
+}
+
+uint64_t cm_wire_losses(void)
+{
+	return losses;
+}

@@ -1,0 +1,17 @@
+/* The wire between the nodes' QP 1. Every MAD takes it, through the tap, even within one node. */
+#pragma once
+
+#include "daemon/cm_host.h"
+
+void cm_wire_start(void);
+void cm_wire_stop(void);
+
+/* It arrives in this turn of the loop unless a fault says otherwise, but not before this returns.
+ */
+void cm_wire_send(struct cm_station *from, const struct cm_packet *packet, uint64_t owner);
+
+/* Delivers what is due, and the answers to that. Not for use from a callback of the core. */
+void cm_wire_flush(void);
+
+/* Packets that had no node to go to, or no room to wait. */
+uint64_t cm_wire_losses(void);
