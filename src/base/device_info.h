@@ -27,7 +27,8 @@ enum {
 	QPN_INDEX_BITS = 15,
 	QPN_INDEXES = 1 << QPN_INDEX_BITS,
 	QPN_SLOTS = 1 << (24 - QPN_INDEX_BITS),
-	QPN_MULTICAST = 0xffffff,
+	QPN_MASK = 0xffffff,
+	QPN_MULTICAST = QPN_MASK,
 };
 
 static inline uint32_t qpn_slot(uint32_t qpn)

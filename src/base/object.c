@@ -5,7 +5,13 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+
+void object_free_allocation(struct object *object)
+{
+	free(object);
+}
 
 void object_registry_init(struct object_registry *registry)
 {
@@ -36,6 +42,16 @@ int object_attach(struct ref *ref, struct object *parent, struct object *child, 
 		return -EIDRM;
 	take(ref, &parent->children, parent, child, role);
 	return 0;
+}
+
+int object_reattach(struct ref *ref, struct object *parent)
+{
+	struct ref old = *ref;
+
+	if (parent->dying)
+		return -EIDRM;
+	object_release(ref);
+	return object_attach(ref, parent, old.holder, old.role);
 }
 
 void object_hold(struct ref *ref, struct object *target, struct object *holder, const char *role)

@@ -22,6 +22,9 @@ struct object_type {
 	void (*free)(struct object *object);
 };
 
+/* The `free` of a type that comes from malloc, begins with its object and owns nothing more. */
+void object_free_allocation(struct object *object);
+
 /* Every object that has not been freed, for status reports and leak checks. */
 struct object_registry {
 	struct list alive, dying;
@@ -52,6 +55,9 @@ void object_init(struct object *object, const struct object_type *type,
 /* Makes `child` a child of `parent`. Fails with -EIDRM, changing nothing, if that is dying. */
 MUST_USE int object_attach(struct ref *ref, struct object *parent, struct object *child,
 			   const char *role);
+
+/* Moves a child to another parent, or fails as object_attach() does. */
+MUST_USE int object_reattach(struct ref *ref, struct object *parent);
 
 /* Keeps `target`, which may be dying, from being freed. */
 void object_hold(struct ref *ref, struct object *target, struct object *holder, const char *role);

@@ -4,6 +4,8 @@
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/random.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 uint64_t os_now_ns(void)
 {
@@ -36,4 +38,26 @@ int os_start_thread(pthread_t *thread, const char *name, void *(*run)(void *argu
 	if (!error)
 		pthread_setname_np(*thread, name);
 	return -error;
+}
+
+void os_close(int fd)
+{
+	if (fd >= 0)
+		syscall(SYS_close, fd);
+}
+
+void os_eventfd_raise(int fd)
+{
+	const uint64_t one = 1;
+
+	if (fd >= 0)
+		syscall(SYS_write, fd, &one, sizeof one);
+}
+
+void os_eventfd_clear(int fd)
+{
+	uint64_t count;
+
+	if (fd >= 0)
+		syscall(SYS_read, fd, &count, sizeof count);
 }

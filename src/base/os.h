@@ -1,4 +1,4 @@
-/* The clock, entropy and threads. Protocol cores never include this. */
+/* The clock, entropy, threads and eventfds. Protocol cores never include this. */
 #pragma once
 
 #include <pthread.h>
@@ -20,6 +20,14 @@ uint64_t os_random(void);
 /* Starts a thread with every signal blocked, so that the program's signals never land on it. */
 MUST_USE int os_start_thread(pthread_t *thread, const char *name, void *(*run)(void *argument),
 			     void *argument);
+
+/*
+ * These are not cancellation points, so they may be called with a lock held. They do nothing to a
+ * negative descriptor. Clearing a blocking eventfd that is not raised would block.
+ */
+void os_close(int fd);
+void os_eventfd_raise(int fd);
+void os_eventfd_clear(int fd);
 
 static inline void os_cpu_relax(void)
 {

@@ -6,7 +6,6 @@
 #include <infiniband/sa.h>
 
 enum {
-	QPN_MASK = 0xffffff,
 	PRIMARY_PATH = IB_PATH_GMP | IB_PATH_PRIMARY | IB_PATH_BIDIRECTIONAL,
 	/* The packed fields of a path record. */
 	SELECTOR_EXACTLY = 2,
