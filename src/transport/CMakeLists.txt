@@ -1,0 +1,1 @@
+nohca_layer(transport nohca_base)

@@ -1,0 +1,41 @@
+/* Address vectors and handles, and the network header that a datagram's receiver is given. */
+#pragma once
+
+#include "transport/memory.h"
+
+struct address {
+	struct gid dgid;
+	uint32_t flow_label;
+	uint8_t sgid_index, hop_limit, traffic_class;
+};
+
+/* Checks what a program gave. Fails with -ENETUNREACH if the fabric has no such destination. */
+MUST_USE int address_from_attr(struct hca *hca, const struct ibv_ah_attr *attr,
+			       struct address *address);
+
+struct ah {
+	struct object object;
+	struct ref in_pd;
+	struct address address;
+};
+
+MUST_USE int ah_create(struct pd *pd, const struct ibv_ah_attr *attr, struct ah **ah);
+void ah_destroy(struct ah *ah);
+
+/* On RoCEv2 these 40 bytes are an IPv6 header, or 20 unused bytes and an IPv4 header. */
+enum { GRH_SIZE = 40 };
+
+struct grh {
+	struct gid sgid, dgid;
+	uint32_t flow_label;
+	uint8_t hop_limit, traffic_class;
+};
+
+/* `transport_length` counts what follows the UDP header. */
+void grh_encode(uint8_t bytes[GRH_SIZE], const struct grh *grh, uint32_t transport_length);
+/* Returns false if the bytes are neither kind of header. */
+MUST_USE bool grh_decode(struct grh *grh, const uint8_t bytes[GRH_SIZE]);
+
+/* The address that answers a datagram. Fails with -ENOENT if it was not sent to one of our GIDs. */
+MUST_USE int address_of_sender(const struct device_info *info, const struct grh *grh,
+			       struct ibv_ah_attr *attr);

@@ -1,0 +1,91 @@
+#include "transport/cq.h"
+
+#include <stdlib.h>
+
+#include "transport/qp.h"
+
+static const struct object_type cq_type = { "CQ", object_free_allocation };
+
+/* Runs from a timer because an overflow is found in the midst of some QP's work. */
+static void fail_users(struct timer *timer)
+{
+	struct cq *cq = container_of(timer, struct cq, overflow_timer);
+
+	list_for_each(ref, &cq->object.children, struct ref, link) {
+		struct qp *qp = container_of(ref->holder, struct qp, object);
+
+		if (qp->state != IBV_QPS_ERR && qp->state != IBV_QPS_RESET) {
+			qp_raise(qp, IBV_EVENT_QP_FATAL);
+			qp_enter_error(qp);
+		}
+	}
+}
+
+int cq_create(struct hca *hca, uint32_t capacity, struct listener *listener, struct cq **created)
+{
+	struct cq *cq;
+
+	if (hca->count.cq >= hca->info.limits.max_cq || !(cq = calloc(1, sizeof *cq)))
+		return -ENOMEM;
+	cq->hca = hca;
+
+	int error = cq_resize(cq, capacity);
+
+	if (error) {
+		free(cq);
+		return error;
+	}
+	object_init(&cq->object, &cq_type, &hca->objects, ++hca->last_number);
+	timer_init(&cq->overflow_timer, fail_users);
+	cq->listener = listener;
+	hca->count.cq++;
+	*created = cq;
+	return 0;
+}
+
+int cq_resize(struct cq *cq, uint32_t capacity)
+{
+	if (cq->object.dying || !capacity || capacity > cq->hca->info.limits.max_cqe ||
+	    capacity < cq->count)
+		return -EINVAL;
+
+	struct ibv_wc *entries = reallocarray(NULL, capacity, sizeof *entries);
+
+	if (!entries)
+		return -ENOMEM;
+	for (uint32_t i = 0; i < cq->count; i++)
+		entries[i] = cq->entries[(cq->first + i) % cq->capacity];
+	free(cq->entries);
+	cq->entries = entries;
+	cq->capacity = capacity;
+	cq->first = 0;
+	return 0;
+}
+
+int cq_destroy(struct cq *cq)
+{
+	if (object_has_children(&cq->object))
+		return -EBUSY;
+	cq->hca->host->stop_timer(cq->hca, &cq->overflow_timer);
+	cq->hca->count.cq--;
+	free(cq->entries);
+	cq->count = 0;
+	object_destroy(&cq->object);
+	return 0;
+}
+
+void cq_arm(struct cq *cq, bool solicited_only)
+{
+	if (cq->arming != CQ_ARMED)
+		cq->arming = solicited_only ? CQ_ARMED_SOLICITED : CQ_ARMED;
+}
+
+COLD void cq_overflow(struct cq *cq)
+{
+	if (cq->ignores_overrun)
+		return;
+	if (!cq->overflowed)
+		cq->listener->async_event(cq->listener, IBV_EVENT_CQ_ERR);
+	cq->overflowed = true;
+	cq->hca->host->start_timer(cq->hca, &cq->overflow_timer, 0);
+}

@@ -1,0 +1,71 @@
+/*
+ * Completion queues. One that overflows is broken for good: it keeps what it has, takes no more,
+ * and its QPs fail.
+ */
+#pragma once
+
+#include "transport/hca.h"
+
+enum cq_arming { CQ_UNARMED, CQ_ARMED_SOLICITED, CQ_ARMED };
+
+struct cq {
+	struct object object;
+	struct ibv_wc *entries;
+	uint32_t capacity;
+	uint32_t first, count;
+	uint64_t polled; /* entries taken so far, by which a send queue learns what it may reuse */
+	enum cq_arming arming;
+	bool overflowed;
+	bool ignores_overrun; /* loses what does not fit, and carries on */
+	struct hca *hca;
+	struct listener *listener;
+	struct timer overflow_timer;
+	struct ibv_wc lost; /* where an entry goes that does not fit */
+};
+
+MUST_USE int cq_create(struct hca *hca, uint32_t capacity, struct listener *listener,
+		       struct cq **cq);
+MUST_USE int cq_resize(struct cq *cq, uint32_t capacity);
+/* Fails with -EBUSY while a QP uses it. */
+MUST_USE int cq_destroy(struct cq *cq);
+
+/* The next completion raises one event. Arming for all completions wins over solicited ones. */
+void cq_arm(struct cq *cq, bool solicited_only);
+
+void cq_overflow(struct cq *cq);
+
+/* Adds an entry, which the caller fills in before it calls cq_notify(). */
+static inline struct ibv_wc *cq_add(struct cq *cq)
+{
+	if (unlikely(cq->count == cq->capacity || cq->overflowed)) {
+		cq_overflow(cq);
+		return &cq->lost;
+	}
+
+	uint32_t index = cq->first + cq->count++;
+
+	return &cq->entries[index < cq->capacity ? index : index - cq->capacity];
+}
+
+/* An error counts as solicited. */
+static inline void cq_notify(struct cq *cq, bool solicited)
+{
+	if (unlikely(cq->arming) && (solicited || cq->arming == CQ_ARMED)) {
+		cq->arming = CQ_UNARMED;
+		cq->listener->completion_event(cq->listener);
+	}
+}
+
+static inline uint32_t cq_poll(struct cq *cq, uint32_t most, struct ibv_wc *out)
+{
+	uint32_t taken = MIN_OF(most, cq->count);
+
+	for (uint32_t i = 0; i < taken; i++) {
+		out[i] = cq->entries[cq->first];
+		/* Starting over when empty keeps a large, lightly used queue out of the cache. */
+		if (--cq->count == 0 || ++cq->first == cq->capacity)
+			cq->first = 0;
+	}
+	cq->polled += taken;
+	return taken;
+}

@@ -1,0 +1,118 @@
+#include "transport/datagram.h"
+
+#include "transport/receive.h"
+
+enum {
+	/* BTH, DETH and ICRC */
+	DATAGRAM_OVERHEAD = 12 + 8 + 4,
+	/* Cards report the kind of RoCE packet in a completion's SL, and UCX depends on it. */
+	SL_ROCE_V2_IPV6 = 1,
+	SL_ROCE_V2_IPV4 = 2,
+};
+
+/* In a request, this bit asks for the QP's own Q_Key. */
+#define QKEY_CONTROLLED UINT32_C(0x80000000)
+
+static struct train describe(const struct qp *qp, const struct send_wqe *wqe, bool multicast)
+{
+	return (struct train){
+		.op = TRAIN_SEND,
+		.flags = TRAIN_ONLY | (wqe->opcode == IBV_WR_SEND_WITH_IMM ? TRAIN_IMMEDIATE : 0) |
+			 (wqe->flags & IBV_SEND_SOLICITED ? TRAIN_SOLICITED : 0),
+		.service = IBV_QPT_UD,
+		.mtu = qp->hca->info.mtu_code,
+		.dest_qpn = multicast ? QPN_MULTICAST : wqe->datagram.qpn & QPN_MASK,
+		.psn = qp->requester.next_psn,
+		.length = GRH_SIZE + wqe->length,
+		.immediate = wqe->immediate,
+		.datagram = { wqe->datagram.qkey & QKEY_CONTROLLED ? qp->attr.qkey
+								   : wqe->datagram.qkey,
+			      qp->qpn },
+	};
+}
+
+static void write_header(uint8_t header[GRH_SIZE], const struct qp *qp, const struct send_wqe *wqe)
+{
+	const struct address *address = &wqe->datagram.address;
+	uint32_t immediate = wqe->opcode == IBV_WR_SEND_WITH_IMM ? sizeof wqe->immediate : 0;
+
+	grh_encode(header,
+		   &(struct grh){ .sgid = qp->hca->info.gids[address->sgid_index].gid,
+				  .dgid = address->dgid,
+				  .flow_label = address->flow_label,
+				  .hop_limit = address->hop_limit,
+				  .traffic_class = address->traffic_class },
+		   DATAGRAM_OVERHEAD + immediate + (uint32_t)align_up(wqe->length, 4));
+}
+
+enum send_step datagram_send(struct qp *qp, const struct send_wqe *wqe)
+{
+	struct hca *hca = qp->hca;
+	const struct gid *dgid = &wqe->datagram.address.dgid;
+	struct train train = describe(qp, wqe, gid_is_multicast(dgid));
+	uint8_t header[GRH_SIZE];
+	struct link_set to;
+	struct span payload;
+
+	payload.count = 0;
+	span_append(&payload, header, sizeof header);
+	if (!send_wqe_map(qp, wqe, 0, wqe->length, &payload)) {
+		requester_fail(qp, IBV_WC_LOC_PROT_ERR);
+		return SEND_PAUSED;
+	}
+	write_header(header, qp, wqe);
+	if (hca->host->find_links(hca, dgid, train.dest_qpn, &to))
+		to.count = 0;
+
+	/* A slow receiver holds the sender back, as flow control would. A stalled one loses. */
+	for (uint32_t i = 0; i < to.count; i++) {
+		struct link *link = to.links[i];
+
+		if (!link->ops->has_room(link, train.length) && !link->stalled) {
+			qp_wait_for(qp, link);
+			return SEND_PAUSED;
+		}
+	}
+	hca_counters(hca)->dropped_undeliverable += !to.count;
+	for (uint32_t i = 0; i < to.count; i++)
+		if (!to.links[i]->ops->send(to.links[i], &train, &payload))
+			hca_counters(hca)->dropped_undeliverable++;
+	requester_finish_unanswered(qp, 1);
+	return SEND_GO_ON;
+}
+
+static void deliver(struct qp *qp, const struct train *train, const uint8_t *payload)
+{
+	const struct recv_wqe *wqe = receive_take(qp);
+	enum ibv_wc_status status = receive_fill(qp, wqe, 0, payload, train->length);
+
+	if (status != IBV_WC_SUCCESS) {
+		receive_fail(qp, wqe, status);
+		qp_enter_error(qp);
+		return;
+	}
+
+	struct ibv_wc *wc = receive_complete(qp, wqe, train, train->length);
+
+	wc->wc_flags |= IBV_WC_GRH;
+	wc->src_qp = train->datagram.src_qpn & QPN_MASK;
+	wc->sl = payload[0] >> 4 == 6 ? SL_ROCE_V2_IPV6 : SL_ROCE_V2_IPV4;
+	hca_counters(qp->hca)->received_messages++;
+	hca_counters(qp->hca)->received_bytes += train->length - GRH_SIZE;
+}
+
+void datagram_receive(struct qp *qp, const struct train *train, const uint8_t *payload)
+{
+	struct transport_counters *counters = hca_counters(qp->hca);
+
+	if (train->op != TRAIN_SEND ||
+	    (train->flags & (TRAIN_ONLY | TRAIN_INVALIDATE)) != TRAIN_ONLY ||
+	    train->length < GRH_SIZE || train->length - GRH_SIZE > qp->max_message)
+		counters->dropped_malformed++;
+	else if (train->datagram.qkey != qp->attr.qkey)
+		counters->dropped_bad_qkey++;
+	else if (!receive_is_posted(qp))
+		counters->dropped_no_receive++;
+	else
+		deliver(qp, train, payload);
+}

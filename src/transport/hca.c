@@ -1,0 +1,89 @@
+#include "transport/hca.h"
+
+#include <stdlib.h>
+
+#include "transport/datagram.h"
+#include "transport/keys.h"
+#include "transport/requester.h"
+#include "transport/responder.h"
+
+int hca_init(struct hca *hca, const struct hca_host *host, struct published *tables,
+	     const struct device_info *info, uint32_t slot, uint64_t seed)
+{
+	*hca = (struct hca){
+		.host = host, .tables = tables, .info = *info, .slot = slot, .rng = { seed }
+	};
+	list_init(&hca->owing_acks);
+	list_init(&hca->groups);
+	object_registry_init(&hca->objects);
+	hca->last_qpn_index = rng_below(&hca->rng, QPN_INDEXES);
+	hca->qps = calloc(QPN_INDEXES, sizeof(struct qp *));
+	if (hca->qps && keys_init(hca) == 0)
+		return 0;
+	free(hca->qps);
+	return -ENOMEM;
+}
+
+void hca_finish(struct hca *hca)
+{
+	keys_finish(hca);
+	free(hca->qps);
+}
+
+static bool is_well_formed(const struct train *train)
+{
+	return train->op < TRAIN_OP_COUNT && train->mtu >= IBV_MTU_256 &&
+	       train->mtu <= IBV_MTU_4096 && (train->psn | train->ack_psn) <= PSN_MASK;
+}
+
+static void receive_connected(struct qp *qp, const struct train *train, const uint8_t *payload)
+{
+	bool reliable = qp->type == IBV_QPT_RC;
+
+	if (train_is_request(train)) {
+		if (reliable && (train->flags & TRAIN_WITH_ACK))
+			completer_take_ack(qp, train->ack_psn);
+		responder_receive(qp, train, payload);
+	} else if (reliable) {
+		completer_receive(qp, train, payload);
+	}
+	if (requester_has_work(qp))
+		requester_run(qp);
+}
+
+void hca_receive(struct hca *hca, struct link *from, const struct train *train,
+		 const uint8_t *payload)
+{
+	struct qp *qp = hca->qps[qpn_index(train->dest_qpn)];
+
+	if (unlikely(!is_well_formed(train)))
+		hca_counters(hca)->dropped_malformed++;
+	else if (train->service == IBV_QPT_UD && train->dest_qpn == QPN_MULTICAST)
+		datagram_receive_multicast(hca, train, payload);
+	else if (unlikely(!qp || qp->qpn != train->dest_qpn || qp->type != train->service ||
+			  !qp_can_receive(qp)))
+		hca_counters(hca)->dropped_unknown_qp++;
+	else if (qp->type == IBV_QPT_UD)
+		datagram_receive(qp, train, payload);
+	else if (unlikely(qp->link != from))
+		hca_counters(hca)->dropped_wrong_source++;
+	else
+		receive_connected(qp, train, payload);
+}
+
+void hca_send_owed_acks(struct hca *hca)
+{
+	struct qp *qp;
+
+	while ((qp = list_first(&hca->owing_acks, struct qp, responder.in_owing))) {
+		list_remove(&qp->responder.in_owing);
+		responder_run(qp);
+	}
+}
+
+void hca_fail(struct hca *hca)
+{
+	for (uint32_t i = 0; i < QPN_INDEXES; i++)
+		if (hca->qps[i])
+			qp_enter_error(hca->qps[i]);
+}

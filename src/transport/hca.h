@@ -1,0 +1,90 @@
+/*
+ * One process's share of an adapter: the root of its PDs, keys, CQs and QPs.
+ *
+ * The transport does no I/O, reads no clock and takes no lock. Its host lets one thread in at a
+ * time, feeds it trains, runs its timers and is told of events. No callback may re-enter it.
+ */
+#pragma once
+
+#include "base/object.h"
+#include "base/rng.h"
+#include "base/timer.h"
+#include "transport/link.h"
+
+struct hca;
+struct qp;
+
+/* The links that lead to a destination: one at most, unless it is a multicast group. */
+struct link_set {
+	struct link *const *links;
+	uint32_t count;
+};
+
+struct hca_host {
+	/* Fails if no node has the GID. The set is valid until the next call. */
+	int (*find_links)(struct hca *hca, const struct gid *gid, uint32_t qpn,
+			  struct link_set *set);
+	/* Called for the first QP that attaches to a group and the last one that detaches. */
+	int (*set_membership)(struct hca *hca, const struct gid *group, bool member);
+	/* Whether a QP number that we no longer use is still in timewait. */
+	bool (*qpn_is_held)(struct hca *hca, uint32_t qpn);
+	/* Returns once no peer can still place data by this key or through this QP (one is 0). */
+	void (*revoke)(struct hca *hca, uint32_t rkey, uint32_t qpn);
+	void (*start_timer)(struct hca *hca, struct timer *timer, uint64_t delay_ns);
+	void (*stop_timer)(struct hca *hca, struct timer *timer);
+};
+
+/* Embedded in whatever stands for a CQ, SRQ or QP above the transport. */
+struct listener {
+	void (*async_event)(struct listener *listener, enum ibv_event_type type);
+	void (*completion_event)(struct listener *listener); /* CQs only */
+};
+
+struct key_owner;
+
+struct hca {
+	const struct hca_host *host;
+	struct published *tables;
+	struct qp **qps;	/* by QPN index */
+	struct list owing_acks; /* QPs */
+	struct device_info info;
+	uint32_t slot;
+	uint32_t last_qpn_index;
+	uint32_t last_number; /* of an object that has none of its own */
+	struct rng rng;
+	struct object_registry objects;
+	struct {
+		uint32_t pd, mr, mw, cq, srq, qp, ah, group;
+	} count;
+	struct {
+		struct key_owner *owners; /* by slot */
+		uint32_t used;		  /* slots that have ever been handed out */
+		uint32_t first_free;	  /* KEY_SLOTS if there is none */
+		uint32_t scrambler;
+	} keys;
+	struct list groups;
+};
+
+/* `tables` is zeroed memory. `slot` is the upper part of this process's QP numbers. */
+MUST_USE int hca_init(struct hca *hca, const struct hca_host *host, struct published *tables,
+		      const struct device_info *info, uint32_t slot, uint64_t seed);
+/* Every object has been destroyed by now. */
+void hca_finish(struct hca *hca);
+
+/* Takes a train, none of which is trusted. `payload` has `train->length` bytes. */
+void hca_receive(struct hca *hca, struct link *from, const struct train *train,
+		 const uint8_t *payload);
+
+/*
+ * An ACK waits for a request that it can ride with. The host calls this before it looks for more
+ * trains, and before it stops driving.
+ */
+void hca_send_owed_acks(struct hca *hca);
+
+/* The adapter is beyond use: every QP goes to the error state. */
+void hca_fail(struct hca *hca);
+
+static inline struct transport_counters *hca_counters(struct hca *hca)
+{
+	return &hca->tables->counters;
+}

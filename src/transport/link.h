@@ -1,0 +1,59 @@
+/* What the transport needs from a way to one peer. src/link provides it. */
+#pragma once
+
+#include "base/list.h"
+#include "transport/published.h"
+#include "transport/span.h"
+
+struct link;
+
+/* A piece of a write or read that the initiator carries out in the peer's memory. */
+struct placement {
+	bool is_write;
+	bool ends_message; /* so a write's last byte must land last */
+	uint32_t qpn, rkey;
+	uint64_t address; /* in the peer's memory */
+	uint32_t length;
+};
+
+struct link_ops {
+	/* Whether a train with this much payload would be taken now. */
+	bool (*has_room)(struct link *link, uint32_t length);
+	/* Copies and sends a train. Without room it returns false, and calls link_resume() later.
+	 */
+	bool (*send)(struct link *link, const struct train *train, const struct span *payload);
+	/* Whether a live peer has yet to read one of the first `count` trains. */
+	bool (*is_unread)(struct link *link, uint32_t count);
+	/*
+	 * Direct placement, in three steps. From announce() on, the peer can cancel the placement
+	 * by revoking the key or QP, so a check repeated after it holds for place(). Either place()
+	 * or withdraw() follows. place() returns whether every byte was moved.
+	 */
+	void (*announce)(struct link *link, const struct placement *placement);
+	bool (*place)(struct link *link, const struct placement *placement,
+		      const struct span *local);
+	void (*withdraw)(struct link *link);
+};
+
+struct link {
+	const struct link_ops *ops;
+	uint32_t id;	      /* never 0, and the same at both ends */
+	uint32_t max_payload; /* of a train; a multiple of every MTU */
+	uint32_t sent;	      /* trains so far */
+	bool may_place;
+	bool stalled; /* full for so long that datagrams no longer wait for it */
+	const struct published *peer_tables; /* NULL if the peer publishes none */
+	struct list users;		     /* the QPs connected through it */
+	struct list waiting;		     /* the QPs that have more to send on it */
+};
+
+void link_init(struct link *link, const struct link_ops *ops, uint32_t id, uint32_t max_payload);
+
+/* Lets waiting QPs send, each in its turn, until the link is full again. */
+void link_resume(struct link *link);
+
+/*
+ * The peer has gone, and find_links() no longer gives this link. Its QPs carry on without one, and
+ * so run out of retries.
+ */
+void link_lose(struct link *link);

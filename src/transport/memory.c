@@ -1,0 +1,126 @@
+#include "transport/memory.h"
+
+#include <stdlib.h>
+
+enum {
+	SMALLEST_PAGE = 4096,
+	REGION_ACCESS = IBV_ACCESS_LOCAL_WRITE | ACCESS_REMOTE | IBV_ACCESS_MW_BIND |
+			IBV_ACCESS_ZERO_BASED | IBV_ACCESS_HUGETLB,
+};
+
+static const struct object_type pd_type = { "PD", object_free_allocation };
+static const struct object_type mr_type = { "MR", object_free_allocation };
+
+int pd_create(struct hca *hca, struct pd **pd)
+{
+	if (hca->count.pd >= hca->info.limits.max_pd || !(*pd = calloc(1, sizeof **pd)))
+		return -ENOMEM;
+	object_init(&(*pd)->object, &pd_type, &hca->objects, ++hca->last_number);
+	(*pd)->hca = hca;
+	hca->count.pd++;
+	return 0;
+}
+
+int pd_destroy(struct pd *pd)
+{
+	if (object_has_children(&pd->object))
+		return -EBUSY;
+	pd->hca->count.pd--;
+	object_destroy(&pd->object);
+	return 0;
+}
+
+int region_check(const struct device_limits *limits, const struct region *region)
+{
+	uint32_t access = region->access;
+
+	if (access & IBV_ACCESS_ON_DEMAND)
+		return -EOPNOTSUPP;
+	if ((access & ~REGION_ACCESS) ||
+	    ((access & ACCESS_REMOTE_WRITES) && !(access & IBV_ACCESS_LOCAL_WRITE)))
+		return -EINVAL;
+	/* A card translates whole pages, so it cannot shift an address within one. */
+	if ((region->address ^ region->iova) % SMALLEST_PAGE)
+		return -EINVAL;
+	/* Linux refuses a region that touches no page. */
+	if (!region->length && region->address % SMALLEST_PAGE == 0)
+		return -EINVAL;
+	if (region->length > limits->max_mr_size || region->length > UINT64_MAX - region->address)
+		return -EINVAL;
+	return 0;
+}
+
+static void open_region(struct mr *mr, const struct region *region)
+{
+	mr->region = *region;
+	if (region->access & IBV_ACCESS_ZERO_BASED)
+		mr->region.iova = 0;
+	key_open(mr->hca, mr->key,
+		 &(struct key_grant){ .pd = mr->in_pd.target->number,
+				      .access = region->access | ACCESS_LOCAL,
+				      .iova = mr->region.iova,
+				      .length = region->length,
+				      .address = region->address });
+}
+
+int mr_create(struct pd *pd, const struct region *region, struct mr **created)
+{
+	struct hca *hca = pd->hca;
+	struct mr *mr;
+	int error = region_check(&hca->info.limits, region);
+
+	if (error)
+		return error;
+	if (hca->count.mr >= hca->info.limits.max_mr || !(mr = calloc(1, sizeof *mr)))
+		return -ENOMEM;
+	error = object_attach(&mr->in_pd, &pd->object, &mr->object, "domain");
+	if (error) {
+		free(mr);
+		return error;
+	}
+	object_init(&mr->object, &mr_type, &hca->objects, ++hca->last_number);
+	mr->hca = hca;
+	mr->key = key_allocate(hca, &mr->object);
+	open_region(mr, region);
+	hca->count.mr++;
+	*created = mr;
+	return 0;
+}
+
+int mr_change(struct mr *mr, struct pd *pd, const struct region *region)
+{
+	int error = region_check(&mr->hca->info.limits, region);
+
+	if (!error && object_has_children(&mr->object))
+		error = -EBUSY;
+	if (!error)
+		error = object_reattach(&mr->in_pd, &pd->object);
+	if (error)
+		return error;
+	key_close(mr->hca, mr->key);
+	open_region(mr, region);
+	return 0;
+}
+
+int mr_destroy(struct mr *mr)
+{
+	if (object_has_children(&mr->object))
+		return -EBUSY;
+	key_close(mr->hca, mr->key);
+	key_free(mr->hca, mr->key);
+	mr->hca->count.mr--;
+	object_release(&mr->in_pd);
+	object_destroy(&mr->object);
+	return 0;
+}
+
+struct mr *mr_find(const struct hca *hca, uint32_t key)
+{
+	struct object *owner = key_owner(hca, key);
+	struct mr *mr;
+
+	if (!owner || owner->type != &mr_type)
+		return NULL;
+	mr = container_of(owner, struct mr, object);
+	return mr->key == key ? mr : NULL;
+}

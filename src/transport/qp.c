@@ -1,0 +1,238 @@
+/* A QP's life: creation, failure, reset and destruction, and what it shows to peers. */
+#include "transport/qp.h"
+
+#include <stdlib.h>
+
+#include "transport/receive.h"
+#include "transport/requester.h"
+#include "transport/responder.h"
+
+/* Numbers go up in small random steps: hard to guess, and not reused for a long time. */
+enum { QPN_MAX_STEP = 8 };
+
+static const struct object_type qp_type = { "QP", object_free_allocation };
+
+static int check_init(const struct device_limits *limits, const struct qp_init *init)
+{
+	const struct ibv_qp_cap *cap = &init->cap;
+
+	if (init->type != IBV_QPT_RC && init->type != IBV_QPT_UC && init->type != IBV_QPT_UD)
+		return -EOPNOTSUPP;
+	if (!init->send_cq || !init->recv_cq || cap->max_send_wr > limits->max_qp_wr ||
+	    cap->max_send_sge > limits->max_sge || cap->max_inline_data > limits->max_inline_data)
+		return -EINVAL;
+	if (!init->srq &&
+	    (cap->max_recv_wr > limits->max_qp_wr || cap->max_recv_sge > limits->max_sge))
+		return -EINVAL;
+	return 0;
+}
+
+static int choose_number(struct hca *hca, uint32_t *qpn)
+{
+	uint32_t start = hca->last_qpn_index + 1 + rng_below(&hca->rng, QPN_MAX_STEP);
+
+	for (uint32_t i = 0; i < QPN_INDEXES; i++) {
+		uint32_t index = qpn_index(start + i);
+
+		*qpn = hca->slot << QPN_INDEX_BITS | index;
+		if (!hca->qps[index] && !hca->host->qpn_is_held(hca, *qpn)) {
+			hca->last_qpn_index = index;
+			return 0;
+		}
+	}
+	return -ENOMEM;
+}
+
+static int attach_to_parents(struct qp *qp, struct pd *pd)
+{
+	struct object *self = &qp->object;
+	int error = object_attach(&qp->in_pd, &pd->object, self, "domain");
+
+	if (!error)
+		error = object_attach(&qp->on_send_cq, &qp->send_cq->object, self, "send queue");
+	if (!error)
+		error = object_attach(&qp->on_recv_cq, &qp->recv_cq->object, self, "receive queue");
+	if (!error && qp->srq)
+		error = object_attach(&qp->on_srq, &qp->srq->object, self, "receive queue");
+	return error;
+}
+
+static int allocate_queues(struct qp *qp, struct ibv_qp_cap *cap, bool signals_all)
+{
+	cap->max_send_sge = MAX_OF(cap->max_send_sge, 1);
+	cap->max_recv_sge = qp->srq ? 0 : MAX_OF(cap->max_recv_sge, 1);
+	if (qp->srq)
+		cap->max_recv_wr = 0;
+	if (send_queue_init(&qp->sq, cap, signals_all) ||
+	    recv_queue_init(&qp->own_rq, qp->pd, cap->max_recv_wr, cap->max_recv_sge))
+		return -ENOMEM;
+	qp->rq = qp->srq ? &qp->srq->queue : &qp->own_rq;
+	return responder_init(qp);
+}
+
+static void release_resources(struct qp *qp)
+{
+	responder_finish(qp);
+	send_queue_finish(&qp->sq);
+	recv_queue_finish(&qp->own_rq);
+	object_release(&qp->on_srq);
+	object_release(&qp->on_recv_cq);
+	object_release(&qp->on_send_cq);
+	object_release(&qp->in_pd);
+}
+
+int qp_create(struct pd *pd, struct qp_init *init, struct qp **created)
+{
+	struct hca *hca = pd->hca;
+	struct qp *qp;
+	int error = check_init(&hca->info.limits, init);
+
+	if (error)
+		return error;
+	if (hca->count.qp >= hca->info.limits.max_qp || !(qp = malloc(sizeof *qp)))
+		return -ENOMEM;
+	*qp = (struct qp){ .hca = hca,
+			   .type = init->type,
+			   .pd = pd->object.number,
+			   .send_cq = init->send_cq,
+			   .recv_cq = init->recv_cq,
+			   .srq = init->srq,
+			   .listener = init->listener,
+			   .max_message = init->type == IBV_QPT_UD ? mtu_bytes(hca->info.mtu_code)
+								   : hca->info.limits.max_msg_sz };
+	error = choose_number(hca, &qp->qpn);
+	if (!error)
+		error = attach_to_parents(qp, pd);
+	if (!error)
+		error = allocate_queues(qp, &init->cap, init->signals_all);
+	if (error) {
+		release_resources(qp);
+		free(qp);
+		return error;
+	}
+	object_init(&qp->object, &qp_type, &hca->objects, qp->qpn);
+	list_init(&qp->in_link);
+	list_init(&qp->in_waiting);
+	requester_init(qp);
+	qp->attr.cap = init->cap;
+	qp->gate = &hca->tables->gates[qpn_index(qp->qpn)];
+	qp_publish(qp);
+	hca->qps[qpn_index(qp->qpn)] = qp;
+	hca->count.qp++;
+	*created = qp;
+	return 0;
+}
+
+/* Ends all traffic, but first sends the ACK that is owed for what has been taken. */
+static void stop_traffic(struct qp *qp)
+{
+	qp_close_gate(qp);
+	requester_stop(qp);
+	responder_stop(qp);
+}
+
+int qp_destroy(struct qp *qp)
+{
+	if (qp->groups)
+		return -EBUSY;
+	stop_traffic(qp);
+	list_remove(&qp->in_waiting);
+	list_remove(&qp->in_link);
+	qp->gate->exists = false;
+	qp->state = IBV_QPS_RESET;
+	mw_unbind_all(qp);
+	qp->hca->qps[qpn_index(qp->qpn)] = NULL;
+	qp->hca->count.qp--;
+	release_resources(qp);
+	object_destroy(&qp->object);
+	return 0;
+}
+
+COLD void qp_enter_error(struct qp *qp)
+{
+	if (qp->state == IBV_QPS_ERR)
+		return;
+	stop_traffic(qp);
+	qp->state = IBV_QPS_ERR;
+	qp_publish(qp);
+	send_queue_flush(qp);
+	receive_flush(qp);
+	if (qp->srq)
+		qp_raise(qp, IBV_EVENT_QP_LAST_WQE_REACHED);
+}
+
+void qp_reset(struct qp *qp)
+{
+	stop_traffic(qp);
+	list_remove(&qp->in_waiting);
+	qp_set_link(qp, NULL);
+	send_queue_clear(&qp->sq);
+	qp->own_rq.count = 0;
+	requester_init(qp);
+	responder_reset(qp);
+	qp->attr = (struct ibv_qp_attr){ .cap = qp->attr.cap };
+	qp->state = IBV_QPS_RESET;
+	qp_publish(qp);
+}
+
+int qp_post_recv(struct qp *qp, const struct ibv_recv_wr *wr)
+{
+	if (unlikely(qp->srq || qp->state == IBV_QPS_RESET))
+		return -EINVAL;
+
+	int error = recv_queue_post(&qp->own_rq, wr);
+
+	if (unlikely(qp->state == IBV_QPS_ERR))
+		receive_flush(qp);
+	return error;
+}
+
+void qp_publish(struct qp *qp)
+{
+	struct gate *gate = qp->gate;
+	/* In RTR the first request must come by the link: it raises COMM_EST. */
+	bool open = qp->type != IBV_QPT_UD && qp_can_receive(qp) && !qp->responder.failing &&
+		    (qp->state != IBV_QPS_RTR || qp->responder.heard_peer);
+
+	gate->peer_link = qp->link ? qp->link->id : 0;
+	gate->qpn = qp->qpn;
+	gate->exists = true;
+	gate->service = (uint8_t)qp->type;
+	gate->state = (uint8_t)qp->state;
+	gate->mtu = (uint8_t)qp->attr.path_mtu;
+	gate->max_dest_rd_atomic = qp->attr.max_dest_rd_atomic;
+	gate->pd = qp->pd;
+	gate->access = qp->attr.qp_access_flags;
+	gate->peer_qpn = qp->attr.dest_qp_num;
+	atomic_store(&gate->expected_psn, qp->responder.expected_psn);
+	atomic_store(&gate->open, open);
+}
+
+void qp_close_gate(struct qp *qp)
+{
+	if (atomic_exchange(&qp->gate->open, false))
+		qp->hca->host->revoke(qp->hca, 0, qp->qpn);
+}
+
+void qp_find_link(struct qp *qp)
+{
+	struct link_set found;
+	struct gid dgid;
+
+	memcpy(&dgid, &qp->attr.ah_attr.grh.dgid, sizeof dgid);
+	if (gid_is_multicast(&dgid) ||
+	    qp->hca->host->find_links(qp->hca, &dgid, qp->attr.dest_qp_num, &found))
+		found.count = 0;
+	qp_set_link(qp, found.count ? found.links[0] : NULL);
+}
+
+void qp_set_link(struct qp *qp, struct link *link)
+{
+	list_remove(&qp->in_link);
+	qp->link = link;
+	qp->gate->peer_link = link ? link->id : 0;
+	if (link) {
+		list_append(&link->users, &qp->in_link);
+		qp->requester.link_position = link->sent;
+	}
+}

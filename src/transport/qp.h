@@ -1,0 +1,172 @@
+/*
+ * A queue pair. Its requester sends what is posted (requester.c, placement.c, datagram.c), its
+ * completer matches what comes back (completer.c), and its responder serves the peer (responder.c,
+ * response.c). qp_modify.c has the state machine.
+ */
+#pragma once
+
+#include "transport/cq.h"
+#include "transport/recv_queue.h"
+#include "transport/send_queue.h"
+
+struct requester {
+	uint32_t cursor;	 /* the request to transmit next; it goes back to retry */
+	uint32_t offset;	 /* how much of that one has gone */
+	uint32_t next_psn;	 /* the first that no request has been given */
+	uint32_t unacked_psn;	 /* the first that has not been acknowledged */
+	uint32_t placed_packets; /* PSNs used up by direct placement, unknown to the peer so far */
+	uint32_t placed_offset;	 /* how much of the oldest request has been placed directly */
+	uint32_t link_position;	 /* link->sent after our latest request */
+	uint8_t fetches;	 /* reads and atomics that have started and not finished */
+	uint8_t retries, rnr_retries; /* used since the last progress */
+	bool went_back;		      /* and no progress since, so a further gap is no news */
+	bool in_rnr_wait;
+	bool moved; /* there was progress during this period of the timer */
+	bool draining, notify_drained;
+	struct timer timer;
+};
+
+/* A read or atomic that has been accepted. It is kept after it is answered, for duplicates. */
+struct response {
+	uint8_t op; /* enum train_op */
+	bool pending, begun;
+	uint32_t first_psn, packets;
+	uint32_t psn; /* of the next packet */
+	union {
+		struct remote_range rest;
+		uint64_t original;
+	};
+};
+
+enum incoming { INCOMING_NOTHING, INCOMING_SEND, INCOMING_WRITE };
+
+struct responder {
+	uint32_t expected_psn;
+	enum incoming incoming;	    /* the message that has begun and not ended */
+	uint32_t received;	    /* bytes of it */
+	struct remote_range target; /* what remains of a write */
+	bool holds_recv;	    /* `recv` has a request that was taken off its queue */
+	bool heard_peer;
+	bool awaits_retry; /* a NAK has named expected_psn, so later PSNs get no other */
+	bool owes_ack;
+	uint8_t syndrome; /* of the ACK or NAK that is owed */
+	uint32_t ack_psn;
+	struct list in_owing;
+	/* A fatal error takes effect once the responses before it have gone. */
+	bool failing;
+	enum ibv_wc_status failure; /* for the held receive request; success for an event instead */
+	struct recv_wqe *recv;
+	struct response *responses; /* a ring of limits.max_qp_rd_atom */
+	uint8_t next_response, pending_responses;
+};
+
+struct qp {
+	struct object object;
+	struct hca *hca;
+	struct gate *gate;
+	struct link *link; /* to a connected QP's peer; NULL if nobody is there */
+	struct cq *send_cq, *recv_cq;
+	struct srq *srq;
+	struct recv_queue *rq; /* the SRQ's, or own_rq */
+	uint32_t qpn, pd;
+	uint32_t max_message;
+	enum ibv_qp_type type;
+	enum ibv_qp_state state;
+	struct send_queue sq;
+	struct recv_queue own_rq;
+	struct requester requester;
+	struct responder responder;
+	struct ibv_qp_attr attr; /* as last set; the state and the PSNs live elsewhere */
+	struct list in_link, in_waiting;
+	uint32_t groups; /* that it is attached to */
+	struct ref in_pd, on_send_cq, on_recv_cq, on_srq;
+	struct listener *listener;
+};
+
+struct qp_init {
+	enum ibv_qp_type type;
+	struct cq *send_cq, *recv_cq;
+	struct srq *srq;
+	struct ibv_qp_cap cap; /* what was granted is written back */
+	bool signals_all;
+	struct listener *listener;
+};
+
+MUST_USE int qp_create(struct pd *pd, struct qp_init *init, struct qp **qp);
+/* Fails with -EBUSY while it is attached to a multicast group. */
+MUST_USE int qp_destroy(struct qp *qp);
+
+/* `mask` is of enum ibv_qp_attr_mask. On failure nothing changes. */
+MUST_USE int qp_modify(struct qp *qp, const struct ibv_qp_attr *attr, uint32_t mask);
+void qp_query(const struct qp *qp, struct ibv_qp_attr *attr);
+
+/* Posts one request, not its chain. */
+MUST_USE int qp_post_recv(struct qp *qp, const struct ibv_recv_wr *wr);
+
+/* Flushes both queues. Does nothing in the error state. */
+void qp_enter_error(struct qp *qp);
+/* Forgets all work and every attribute. */
+void qp_reset(struct qp *qp);
+
+/* Makes the gate say what the QP now accepts. */
+void qp_publish(struct qp *qp);
+/* When this returns, no peer places data through the QP until it is published again. */
+void qp_close_gate(struct qp *qp);
+
+/* Looks for the process that has the peer's QP number. */
+void qp_find_link(struct qp *qp);
+void qp_set_link(struct qp *qp, struct link *link);
+
+static inline bool qp_can_receive(const struct qp *qp)
+{
+	return qp->state >= IBV_QPS_RTR && qp->state <= IBV_QPS_SQE;
+}
+
+static inline bool qp_can_send(const struct qp *qp)
+{
+	return qp->state == IBV_QPS_RTS || qp->state == IBV_QPS_SQD;
+}
+
+static inline void qp_raise(struct qp *qp, enum ibv_event_type event)
+{
+	qp->listener->async_event(qp->listener, event);
+}
+
+/* Joins the end of a link's line, to be run again in its turn. */
+static inline void qp_wait_for(struct qp *qp, struct link *link)
+{
+	if (!list_is_linked(&qp->in_waiting))
+		list_append(&link->waiting, &qp->in_waiting);
+}
+
+/* The start of a train to a connected QP's peer. */
+static inline struct train qp_train(const struct qp *qp, enum train_op op, uint32_t psn)
+{
+	return (struct train){ .op = op,
+			       .flags = TRAIN_ONLY,
+			       .service = qp->type,
+			       .mtu = qp->attr.path_mtu,
+			       .dest_qpn = qp->attr.dest_qp_num,
+			       .psn = psn };
+}
+
+/* The most that one QP moves before it lets other QPs and threads have a turn. */
+enum { QP_TURN_BYTES = 512 * 1024 };
+
+static inline uint32_t qp_max_payload(const struct qp *qp)
+{
+	return qp->link ? qp->link->max_payload : qp->max_message;
+}
+
+/* Returns false, and waits for the link, if it has no room. With no link the train is lost. */
+static inline bool qp_transmit(struct qp *qp, const struct train *train, const struct span *payload)
+{
+	if (unlikely(!qp->link)) {
+		hca_counters(qp->hca)->dropped_undeliverable++;
+		return true;
+	}
+	if (likely(qp->link->ops->send(qp->link, train, payload)))
+		return true;
+	qp_wait_for(qp, qp->link);
+	return false;
+}

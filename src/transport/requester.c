@@ -1,0 +1,278 @@
+/*
+ * Turns the requests of a send queue into trains.
+ *
+ * A request that fails here, and one that only acts on local keys, first waits to be the oldest.
+ * That keeps completions in order, and lets those before it succeed as they would on a card.
+ */
+#include "transport/requester.h"
+
+#include "transport/datagram.h"
+#include "transport/responder.h"
+
+static const struct {
+	uint8_t op;	    /* enum train_op */
+	uint8_t last_flags; /* for the train that ends the message */
+} trains_by_opcode[] = {
+	[IBV_WR_SEND] = { TRAIN_SEND, 0 },
+	[IBV_WR_SEND_WITH_IMM] = { TRAIN_SEND, TRAIN_IMMEDIATE },
+	[IBV_WR_SEND_WITH_INV] = { TRAIN_SEND, TRAIN_INVALIDATE },
+	[IBV_WR_RDMA_WRITE] = { TRAIN_WRITE, 0 },
+	[IBV_WR_RDMA_WRITE_WITH_IMM] = { TRAIN_WRITE, TRAIN_IMMEDIATE },
+	[IBV_WR_RDMA_READ] = { TRAIN_READ, 0 },
+	[IBV_WR_ATOMIC_CMP_AND_SWP] = { TRAIN_COMPARE_SWAP, 0 },
+	[IBV_WR_ATOMIC_FETCH_AND_ADD] = { TRAIN_FETCH_ADD, 0 },
+};
+
+void requester_init(struct qp *qp)
+{
+	qp->requester = (struct requester){ 0 };
+	timer_init(&qp->requester.timer, completer_timer_expired);
+}
+
+void requester_stop(struct qp *qp)
+{
+	qp->hca->host->stop_timer(qp->hca, &qp->requester.timer);
+	qp->requester.draining = false;
+}
+
+COLD void requester_fail(struct qp *qp, enum ibv_wc_status status)
+{
+	struct requester *requester = &qp->requester;
+
+	send_queue_complete(qp, status);
+	if (qp->type == IBV_QPT_RC) {
+		qp_enter_error(qp);
+		return;
+	}
+	qp->state = IBV_QPS_SQE;
+	qp_publish(qp);
+	send_queue_flush(qp);
+	requester->offset = requester->placed_offset = 0;
+	requester->unacked_psn = requester->next_psn;
+	requester->draining = false;
+}
+
+void requester_finish_unanswered(struct qp *qp, uint32_t packets)
+{
+	struct requester *requester = &qp->requester;
+
+	requester->next_psn = requester->unacked_psn = psn_add(requester->next_psn, packets);
+	send_queue_complete(qp, IBV_WC_SUCCESS);
+	requester->cursor = qp->sq.oldest;
+}
+
+static enum send_step fail_in_turn(struct qp *qp, enum ibv_wc_status status)
+{
+	if (qp->requester.cursor == qp->sq.oldest)
+		requester_fail(qp, status);
+	return SEND_PAUSED;
+}
+
+static enum send_step run_local(struct qp *qp, const struct send_wqe *wqe)
+{
+	if (qp->requester.cursor != qp->sq.oldest)
+		return SEND_PAUSED;
+	if (wqe->opcode == IBV_WR_BIND_MW) {
+		if (!mw_bind(qp, &wqe->bind))
+			return fail_in_turn(qp, IBV_WC_MW_BIND_ERR);
+	} else {
+		if (!mw_may_invalidate(qp, wqe->immediate, false))
+			return fail_in_turn(qp, IBV_WC_MW_BIND_ERR);
+		mw_invalidate(qp->hca, wqe->immediate);
+	}
+	requester_finish_unanswered(qp, 0);
+	return SEND_GO_ON;
+}
+
+/* Tells the peer of the PSNs that direct placement has used, ahead of a request that follows them.
+ */
+static bool report_placed(struct qp *qp)
+{
+	struct requester *requester = &qp->requester;
+	struct train train = qp_train(qp, TRAIN_PLACED,
+				      psn_add(requester->next_psn, -requester->placed_packets));
+
+	train.placed_packets = requester->placed_packets;
+	if (!qp_transmit(qp, &train, &(struct span){ 0 }))
+		return false;
+	requester->placed_packets = 0;
+	return true;
+}
+
+static void describe_remote(struct train *train, const struct send_wqe *wqe, uint32_t offset)
+{
+	train->remote.range = (struct remote_range){ wqe->remote.address + offset, wqe->remote.rkey,
+						     wqe->length - offset };
+	if (send_wqe_is_atomic(wqe)) {
+		train->remote.operand = wqe->remote.operand;
+		train->remote.compare = wqe->remote.compare;
+	}
+}
+
+/* Gives the request its PSNs, once its first train has gone. */
+static void mark_started(struct qp *qp, const struct send_wqe *wqe)
+{
+	struct requester *requester = &qp->requester;
+
+	/* The timer may be running from an earlier request: this one gets a whole period. */
+	requester->moved |= qp->sq.started == qp->sq.oldest;
+	qp->sq.started++;
+	requester->next_psn = psn_add(wqe->first_psn, wqe->packets);
+	requester->fetches += send_wqe_fetches(wqe);
+}
+
+static void advance(struct qp *qp, const struct train *train, const struct send_wqe *wqe)
+{
+	struct requester *requester = &qp->requester;
+
+	if (requester->cursor == qp->sq.started)
+		mark_started(qp, wqe);
+	if (qp->link)
+		requester->link_position = qp->link->sent;
+	if (qp->type == IBV_QPT_RC && unlikely(!requester->timer.running))
+		completer_start_timer(qp);
+
+	if (!(train->flags & TRAIN_LAST)) {
+		requester->offset += train->length;
+		return;
+	}
+	requester->offset = 0;
+	requester->cursor++;
+	if (qp->type == IBV_QPT_UC)
+		requester_finish_unanswered(qp, 0);
+}
+
+/* Sends the next train of a request. A read is one train, which asks for all that is missing. */
+static enum send_step send_train(struct qp *qp, const struct send_wqe *wqe, uint32_t *budget)
+{
+	uint32_t offset = qp->requester.offset, rest = wqe->length - offset;
+	struct train train =
+		qp_train(qp, trains_by_opcode[wqe->opcode].op,
+			 psn_add(wqe->first_psn, offset >> mtu_shift(qp->attr.path_mtu)));
+	struct span payload;
+
+	payload.count = 0;
+	if (train.op != TRAIN_SEND)
+		describe_remote(&train, wqe, offset);
+	if (!send_wqe_fetches(wqe)) {
+		train.length = MIN_OF(rest, qp_max_payload(qp));
+		train.flags = offset ? 0 : TRAIN_FIRST;
+		if (train.length == rest) {
+			train.flags |= TRAIN_LAST | trains_by_opcode[wqe->opcode].last_flags |
+				       (wqe->flags & IBV_SEND_SOLICITED ? TRAIN_SOLICITED : 0);
+			train.immediate = wqe->immediate;
+		}
+		if (unlikely(!send_wqe_map(qp, wqe, offset, train.length, &payload)))
+			return fail_in_turn(qp, IBV_WC_LOC_PROT_ERR);
+	}
+
+	bool with_ack = responder_ack_can_ride(qp);
+
+	if (with_ack) {
+		train.flags |= TRAIN_WITH_ACK;
+		train.ack_psn = qp->responder.ack_psn;
+	}
+	if (!qp_transmit(qp, &train, &payload))
+		return SEND_PAUSED;
+	if (with_ack)
+		responder_ack_sent(qp);
+	*budget -= MIN_OF(*budget, train.length);
+	advance(qp, &train, wqe);
+	return SEND_GO_ON;
+}
+
+/* Finds what is wrong with a request before any of it leaves. */
+static enum ibv_wc_status check_request(const struct qp *qp, const struct send_wqe *wqe)
+{
+	struct span whole;
+
+	if (unlikely(wqe->status != IBV_WC_SUCCESS))
+		return wqe->status;
+	/* A send of one train is checked as it is gathered. */
+	if (!send_wqe_fetches(wqe) && wqe->length <= qp_max_payload(qp))
+		return IBV_WC_SUCCESS;
+	if (send_wqe_fetches(wqe) && !qp->attr.max_rd_atomic)
+		return IBV_WC_LOC_QP_OP_ERR;
+	if (send_wqe_is_atomic(wqe) && wqe->length != sizeof(uint64_t))
+		return IBV_WC_LOC_LEN_ERR;
+	whole.count = 0;
+	return send_wqe_map(qp, wqe, 0, wqe->length, &whole) ? IBV_WC_SUCCESS : IBV_WC_LOC_PROT_ERR;
+}
+
+static bool must_wait_for_answers(const struct qp *qp, const struct send_wqe *wqe)
+{
+	const struct requester *requester = &qp->requester;
+
+	if (requester->fetches &&
+	    ((wqe->flags & IBV_SEND_FENCE) ||
+	     (send_wqe_fetches(wqe) && requester->fetches >= qp->attr.max_rd_atomic)))
+		return true;
+	return psn_distance(requester->unacked_psn, requester->next_psn) + wqe->packets >= PSN_HALF;
+}
+
+static enum send_step start_request(struct qp *qp, struct send_wqe *wqe, uint32_t *budget)
+{
+	struct requester *requester = &qp->requester;
+	enum ibv_wc_status status = check_request(qp, wqe);
+
+	if (unlikely(status != IBV_WC_SUCCESS))
+		return fail_in_turn(qp, status);
+	if (qp->type == IBV_QPT_UD)
+		return datagram_send(qp, wqe);
+	if (unlikely(send_wqe_is_local(wqe)))
+		return run_local(qp, wqe);
+
+	wqe->first_psn = requester->next_psn;
+	wqe->packets = packets_for(wqe->length, qp->attr.path_mtu);
+	if (unlikely(must_wait_for_answers(qp, wqe)))
+		return SEND_PAUSED;
+	if ((wqe->opcode == IBV_WR_RDMA_WRITE || wqe->opcode == IBV_WR_RDMA_READ) &&
+	    placement_try(qp, wqe)) {
+		*budget -= MIN_OF(*budget, wqe->length);
+		return SEND_GO_ON;
+	}
+	if (unlikely(requester->placed_packets) && !report_placed(qp))
+		return SEND_PAUSED;
+	return send_train(qp, wqe, budget);
+}
+
+static void check_drained(struct qp *qp)
+{
+	struct requester *requester = &qp->requester;
+
+	if (qp->sq.oldest != qp->sq.started || requester->placed_offset)
+		return;
+	requester->draining = false;
+	if (requester->notify_drained)
+		qp_raise(qp, IBV_EVENT_SQ_DRAINED);
+}
+
+void requester_run(struct qp *qp)
+{
+	struct requester *requester = &qp->requester;
+	enum send_step step = SEND_GO_ON;
+	uint32_t budget = QP_TURN_BYTES;
+
+	if (unlikely(!qp_can_send(qp) || requester->in_rnr_wait))
+		return;
+	/* Coming back from SQE, what was posted meanwhile has been flushed. */
+	if (qp->type != IBV_QPT_RC)
+		requester->cursor = qp->sq.oldest;
+
+	while (step == SEND_GO_ON && requester->cursor != qp->sq.posted) {
+		struct send_wqe *wqe = send_queue_at(&qp->sq, requester->cursor);
+
+		if (unlikely(!budget && qp->link)) {
+			qp_wait_for(qp, qp->link);
+			break;
+		}
+		if (requester->cursor != qp->sq.started)
+			step = send_train(qp, wqe, &budget);
+		else if (likely(qp->state == IBV_QPS_RTS) || requester->placed_offset)
+			step = start_request(qp, wqe, &budget);
+		else
+			break;
+	}
+	if (unlikely(requester->draining))
+		check_drained(qp);
+}

@@ -1,0 +1,41 @@
+/* The sending half of a QP, and the completer that sees its RC requests through. */
+#pragma once
+
+#include "transport/qp.h"
+
+/* What became of an attempt to send the request at the cursor. */
+enum send_step {
+	SEND_GO_ON,  /* some of it has gone, or it has ended */
+	SEND_PAUSED, /* something else will run the requester again */
+};
+
+void requester_init(struct qp *qp);
+void requester_stop(struct qp *qp);
+
+static inline bool requester_has_work(const struct qp *qp)
+{
+	return qp->requester.cursor != qp->sq.posted || qp->requester.draining;
+}
+
+/* Sends what can be sent now. */
+void requester_run(struct qp *qp);
+
+/* Ends the request at the cursor, which is the oldest and needs no answer. */
+void requester_finish_unanswered(struct qp *qp, uint32_t packets);
+/* Ends the oldest request in error. The QP goes to SQE, or to the error state if it is RC. */
+void requester_fail(struct qp *qp, enum ibv_wc_status status);
+
+/* Carries out the next piece of a write or read in the peer's memory, or returns false. */
+bool placement_try(struct qp *qp, const struct send_wqe *wqe);
+
+/* The peer's gate, if the peer publishes one and it is connected back to this QP. */
+const struct gate *placement_peer_gate(const struct qp *qp);
+
+/* The completer's calls may leave the requester with work, and do not run it. */
+void completer_receive(struct qp *qp, const struct train *train, const uint8_t *payload);
+void completer_take_ack(struct qp *qp, uint32_t psn);
+/* Takes as acknowledged what the peer's gate shows that it has done. */
+void completer_collect_published_ack(struct qp *qp);
+
+void completer_start_timer(struct qp *qp);
+void completer_timer_expired(struct timer *timer);

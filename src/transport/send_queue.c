@@ -1,0 +1,191 @@
+#include "transport/send_queue.h"
+
+#include <stdlib.h>
+
+#include "transport/qp.h"
+
+enum {
+	ON_RC = 1 << IBV_QPT_RC,
+	ON_CONNECTED = ON_RC | 1 << IBV_QPT_UC,
+	ON_ALL = ON_CONNECTED | 1 << IBV_QPT_UD,
+	SEND_FLAGS = IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED,
+};
+
+static const struct {
+	uint8_t qp_types;
+	uint8_t completion; /* enum ibv_wc_opcode */
+} opcodes[] = {
+	[IBV_WR_SEND] = { ON_ALL, IBV_WC_SEND },
+	[IBV_WR_SEND_WITH_IMM] = { ON_ALL, IBV_WC_SEND },
+	[IBV_WR_SEND_WITH_INV] = { ON_CONNECTED, IBV_WC_SEND },
+	[IBV_WR_RDMA_WRITE] = { ON_CONNECTED, IBV_WC_RDMA_WRITE },
+	[IBV_WR_RDMA_WRITE_WITH_IMM] = { ON_CONNECTED, IBV_WC_RDMA_WRITE },
+	[IBV_WR_RDMA_READ] = { ON_RC, IBV_WC_RDMA_READ },
+	[IBV_WR_ATOMIC_CMP_AND_SWP] = { ON_RC, IBV_WC_COMP_SWAP },
+	[IBV_WR_ATOMIC_FETCH_AND_ADD] = { ON_RC, IBV_WC_FETCH_ADD },
+	[IBV_WR_LOCAL_INV] = { ON_CONNECTED, IBV_WC_LOCAL_INV },
+	[IBV_WR_BIND_MW] = { ON_CONNECTED, IBV_WC_BIND_MW },
+};
+
+int send_queue_init(struct send_queue *queue, const struct ibv_qp_cap *cap, bool signals_all)
+{
+	uint32_t slots = round_up_to_power_of_two(cap->max_send_wr);
+	size_t data_size = MAX_OF(cap->max_send_sge * sizeof(struct ibv_sge), cap->max_inline_data);
+
+	*queue = (struct send_queue){
+		.wqe_size = (uint32_t)align_up(sizeof(struct send_wqe) + data_size,
+					       _Alignof(struct send_wqe)),
+		.index_mask = slots - 1,
+		.max_wr = cap->max_send_wr,
+		.max_sge = cap->max_send_sge,
+		.max_inline = cap->max_inline_data,
+		.signals_all = signals_all,
+	};
+	queue->wqes = reallocarray(NULL, slots, queue->wqe_size);
+	return queue->wqes ? 0 : -ENOMEM;
+}
+
+void send_queue_finish(struct send_queue *queue)
+{
+	free(queue->wqes);
+	*queue = (struct send_queue){ 0 };
+}
+
+bool send_opcode_is_valid(enum ibv_qp_type type, enum ibv_wr_opcode opcode)
+{
+	return (size_t)opcode < ARRAY_SIZE(opcodes) && (opcodes[opcode].qp_types & 1U << type);
+}
+
+static void reclaim(struct send_queue *queue, const struct cq *cq)
+{
+	for (uint32_t i = queue->reclaimed; i != queue->oldest; i++) {
+		const struct send_wqe *wqe = send_queue_at(queue, i);
+
+		if (!(wqe->flags & IBV_SEND_SIGNALED))
+			continue;
+		if (wqe->cq_position > cq->polled)
+			break;
+		queue->reclaimed = i + 1;
+	}
+}
+
+int send_queue_reserve(struct qp *qp, uint32_t count)
+{
+	struct send_queue *queue = &qp->sq;
+
+	if (unlikely(qp->state < IBV_QPS_RTS))
+		return -EINVAL;
+	if (likely(queue->posted - queue->reclaimed + count <= queue->max_wr))
+		return 0;
+	reclaim(queue, qp->send_cq);
+	return queue->posted - queue->reclaimed + count <= queue->max_wr ? 0 : -ENOMEM;
+}
+
+int send_wqe_begin(const struct qp *qp, struct send_wqe *wqe, enum ibv_wr_opcode opcode,
+		   uint64_t wr_id, unsigned flags)
+{
+	if (unlikely(!send_opcode_is_valid(qp->type, opcode)))
+		return -EINVAL;
+	wqe->wr_id = wr_id;
+	wqe->opcode = (uint8_t)opcode;
+	wqe->flags = (uint8_t)((flags & SEND_FLAGS) | (qp->sq.signals_all ? IBV_SEND_SIGNALED : 0));
+	wqe->status = IBV_WC_SUCCESS;
+	wqe->sge_count = 0;
+	wqe->length = 0;
+	return 0;
+}
+
+int send_wqe_set_sges(const struct qp *qp, struct send_wqe *wqe, const struct ibv_sge *sges,
+		      size_t count)
+{
+	uint64_t length = 0;
+
+	if (unlikely(count > qp->sq.max_sge))
+		return -EINVAL;
+	for (size_t i = 0; i < count; i++) {
+		wqe->sges[i] = sges[i];
+		length += sges[i].length;
+	}
+	wqe->sge_count = (uint8_t)count;
+	wqe->length = (uint32_t)length;
+	if (unlikely(length > qp->max_message))
+		wqe->status = IBV_WC_LOC_LEN_ERR;
+	return 0;
+}
+
+int send_wqe_add_inline(const struct qp *qp, struct send_wqe *wqe, const void *data, size_t length)
+{
+	if (unlikely(send_wqe_fetches(wqe) || length > qp->sq.max_inline - wqe->length))
+		return -EINVAL;
+	if (length)
+		copy_bytes((uint8_t *)wqe->sges + wqe->length, data, length);
+	wqe->flags |= IBV_SEND_INLINE;
+	wqe->length += (uint32_t)length;
+	if (unlikely(wqe->length > qp->max_message))
+		wqe->status = IBV_WC_LOC_LEN_ERR;
+	return 0;
+}
+
+void send_queue_commit(struct qp *qp)
+{
+	qp->sq.posted++;
+	if (unlikely(qp->state == IBV_QPS_SQE || qp->state == IBV_QPS_ERR))
+		send_queue_flush(qp);
+}
+
+bool send_wqe_map(const struct qp *qp, const struct send_wqe *wqe, uint32_t offset, uint32_t length,
+		  struct span *span)
+{
+	if (wqe->flags & IBV_SEND_INLINE) {
+		span_append(span, (const uint8_t *)wqe->sges + offset, length);
+		return true;
+	}
+	return keys_map(qp->hca, qp->pd, wqe->sges, offset, length,
+			send_wqe_fetches(wqe) ? IBV_ACCESS_LOCAL_WRITE : 0, span);
+}
+
+static void count_completion(struct transport_counters *counters, const struct send_wqe *wqe,
+			     enum ibv_wc_status status)
+{
+	if (unlikely(status != IBV_WC_SUCCESS)) {
+		counters->error_completions += status != IBV_WC_WR_FLUSH_ERR;
+	} else if (!send_wqe_is_local(wqe)) {
+		counters->sent_messages++;
+		*(send_wqe_fetches(wqe) ? &counters->read_bytes : &counters->sent_bytes) +=
+			wqe->length;
+	}
+}
+
+void send_queue_complete(struct qp *qp, enum ibv_wc_status status)
+{
+	struct send_queue *queue = &qp->sq;
+	struct send_wqe *wqe = send_queue_at(queue, queue->oldest);
+	bool failed = status != IBV_WC_SUCCESS;
+	struct cq *cq = qp->send_cq;
+
+	if (queue->started == queue->oldest++)
+		queue->started++;
+	count_completion(hca_counters(qp->hca), wqe, status);
+	if (!failed && !(wqe->flags & IBV_SEND_SIGNALED))
+		return;
+
+	*cq_add(cq) = (struct ibv_wc){ .wr_id = wqe->wr_id,
+				       .status = status,
+				       .opcode = opcodes[wqe->opcode].completion,
+				       .byte_len = failed ? 0 : wqe->length,
+				       .qp_num = qp->qpn };
+	wqe->flags |= IBV_SEND_SIGNALED;
+	wqe->cq_position = cq->polled + cq->count;
+	cq_notify(cq, failed);
+}
+
+void send_queue_flush(struct qp *qp)
+{
+	while (qp->sq.oldest != qp->sq.posted)
+		send_queue_complete(qp, IBV_WC_WR_FLUSH_ERR);
+}
+
+void send_queue_clear(struct send_queue *queue)
+{
+	queue->reclaimed = queue->oldest = queue->started = queue->posted = 0;
+}

@@ -1,0 +1,119 @@
+/*
+ * The transport's unit of traffic. A train is consecutive packets of one message: it has the
+ * header fields of its first and last packet, and takes one PSN for each MTU of its payload. A link
+ * may pass it whole or cut it into packets, and a single packet is a train too.
+ */
+#pragma once
+
+#include "base/util.h"
+
+enum train_op {
+	/* Requests */
+	TRAIN_SEND,
+	TRAIN_WRITE,
+	TRAIN_READ,
+	TRAIN_COMPARE_SWAP,
+	TRAIN_FETCH_ADD,
+	TRAIN_PLACED, /* stands for requests that the initiator has carried out itself */
+	/* Responses */
+	TRAIN_ACK,
+	TRAIN_READ_RESPONSE,
+	TRAIN_ATOMIC_RESPONSE,
+	TRAIN_OP_COUNT,
+};
+
+enum train_flag {
+	TRAIN_FIRST = 1 << 0, /* begins its message */
+	TRAIN_LAST = 1 << 1,  /* ends its message */
+	TRAIN_ONLY = TRAIN_FIRST | TRAIN_LAST,
+	TRAIN_IMMEDIATE = 1 << 2,
+	TRAIN_INVALIDATE = 1 << 3,
+	TRAIN_SOLICITED = 1 << 4,
+	TRAIN_WITH_ACK = 1 << 5, /* an ACK of `ack_psn` travels just ahead of this request */
+};
+
+/* The AETH syndrome: a kind, then five bits of credits, RNR timer or NAK code. */
+enum syndrome {
+	SYNDROME_KIND = 0xe0,
+	SYNDROME_VALUE = 0x1f,
+	SYNDROME_ACK = 0x00,
+	SYNDROME_RNR = 0x20,
+	SYNDROME_NAK = 0x60,
+	SYNDROME_ACK_NO_CREDITS = SYNDROME_ACK | SYNDROME_VALUE,
+	SYNDROME_NAK_SEQUENCE = SYNDROME_NAK | 0,
+	SYNDROME_NAK_INVALID_REQUEST = SYNDROME_NAK | 1,
+	SYNDROME_NAK_ACCESS = SYNDROME_NAK | 2,
+	SYNDROME_NAK_OPERATION = SYNDROME_NAK | 3,
+};
+
+/* The target of a write, read or atomic. */
+struct remote_range {
+	uint64_t address;
+	uint32_t rkey;
+	uint32_t length;
+};
+
+struct train {
+	uint8_t op;	 /* enum train_op */
+	uint8_t flags;	 /* enum train_flag */
+	uint8_t service; /* enum ibv_qp_type */
+	uint8_t mtu;	 /* enum ibv_mtu, by which the payload counts as packets */
+	uint32_t dest_qpn;
+	uint32_t psn;
+	uint32_t length;    /* of the payload */
+	uint32_t immediate; /* as posted; or the key to invalidate */
+	uint32_t ack_psn;
+	/* Connected sends and read responses have no extension. */
+	union {
+		struct {
+			struct remote_range range;
+			uint64_t operand, compare; /* atomics */
+		} remote;
+		struct {
+			uint32_t qkey, src_qpn;
+		} datagram;
+		uint32_t placed_packets;
+		uint8_t syndrome;
+		uint64_t original; /* an atomic's result */
+	};
+};
+
+static inline bool train_is_request(const struct train *train)
+{
+	return train->op < TRAIN_ACK;
+}
+
+static inline unsigned mtu_shift(uint8_t mtu)
+{
+	return 7U + mtu;
+}
+
+static inline uint32_t mtu_bytes(uint8_t mtu)
+{
+	return UINT32_C(1) << mtu_shift(mtu);
+}
+
+/* An empty message still takes one packet. */
+static inline uint32_t packets_for(uint32_t length, uint8_t mtu)
+{
+	return length ? ((length - 1) >> mtu_shift(mtu)) + 1 : 1;
+}
+
+/* PSNs have 24 bits. Half of the circle lies ahead of any one, and half behind. */
+enum { PSN_MASK = 0xffffff, PSN_HALF = 0x800000 };
+
+static inline uint32_t psn_add(uint32_t psn, uint32_t count)
+{
+	return (psn + count) & PSN_MASK;
+}
+
+static inline uint32_t psn_previous(uint32_t psn)
+{
+	return psn_add(psn, PSN_MASK);
+}
+
+/* How many steps forward lead from `from` to `to`. */
+static inline uint32_t psn_distance(uint32_t from, uint32_t to)
+{
+	return (to - from) & PSN_MASK;
+}
