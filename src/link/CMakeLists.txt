@@ -1,0 +1,1 @@
+nohca_layer(link nohca_transport)
