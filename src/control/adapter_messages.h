@@ -1,0 +1,67 @@
+/*
+ * What an opened adapter and the daemon say to each other. The daemon introduces processes, and
+ * then has no part in their traffic.
+ */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "base/device_info.h"
+#include "control/message.h"
+
+enum adapter_message {
+	/* Calls */
+	ADAPTER_ATTACH = CONTROL_FIRST_TYPE(SERVICE_ADAPTER),
+	ADAPTER_FIND,
+	ADAPTER_MEMBERSHIP,
+	/* Notices */
+	ADAPTER_LINK_UP,
+	ADAPTER_LINK_DOWN,
+};
+
+/* The descriptors of ATTACH are the first three, the caller's. LINK_UP has the peer's, and rings.
+ */
+enum { ADAPTER_FD_SEGMENT, ADAPTER_FD_BELL, ADAPTER_FD_DOORBELL, ADAPTER_FD_RINGS };
+
+struct adapter_attach {
+	uint32_t index;
+};
+
+/* Comes with the node's board. */
+struct adapter_attached {
+	uint32_t slot;
+	struct device_info info;
+};
+
+/* What the daemon tells all processes of a node, in memory that only it writes. */
+struct adapter_board {
+	/* Changes before any other answer to ADAPTER_FIND can differ but by a LINK_DOWN. */
+	_Atomic uint32_t routes_version;
+	_Atomic uint8_t held_qpns[QPN_SLOTS * QPN_INDEXES / 8]; /* a bit each */
+};
+
+/* Fails with -ENETUNREACH if no node has the GID. `slot` is ignored for a multicast group. */
+struct adapter_find {
+	struct gid gid;
+	uint32_t slot;
+};
+
+enum { ADAPTER_MAX_GROUP_LINKS = 2048 };
+
+/* The reply's status counts the links. The caller has them once it has read that many notices. */
+struct adapter_found {
+	uint32_t notices_sent;
+	uint32_t link_ids[ADAPTER_MAX_GROUP_LINKS];
+};
+
+struct adapter_membership {
+	struct gid group;
+	uint32_t is_member;
+};
+
+/* The body of both notices. */
+struct adapter_link {
+	uint32_t id;
+	uint8_t side; /* which ring the receiver writes */
+	uint8_t is_self;
+};

@@ -1,0 +1,53 @@
+/* What the files of the adapter service share. */
+#pragma once
+
+#include "control/adapter_messages.h"
+#include "daemon/adapter_service.h"
+#include "daemon/client.h"
+#include "link/shm_layout.h"
+
+/* A process's opened adapter: the state of a client that has attached. */
+struct endpoint {
+	struct client *client;
+	uint32_t slot;
+	int fds[ADAPTER_FD_RINGS];
+	const struct segment *segment;
+	uint32_t notices_sent;
+	struct list links; /* of struct link_end */
+	struct membership *memberships;
+};
+
+struct qpn_hold;
+
+/* The state of a node. */
+struct switchboard {
+	struct endpoint *slots[QPN_SLOTS];
+	uint32_t last_slot;
+	struct adapter_board *board;
+	int board_fd;
+	struct qpn_hold *holds;
+	struct transport_counters departed; /* the sum over processes that have gone */
+};
+
+static inline struct switchboard *switchboard_of(const struct node *node)
+{
+	return node->state[SERVICE_ADAPTER];
+}
+
+static inline struct endpoint *endpoint_of(const struct client *client)
+{
+	return client->state[SERVICE_ADAPTER];
+}
+
+/* adapter_links.c */
+void links_handle_find(struct client *client, struct control_message *message);
+void links_handle_membership(struct client *client, struct control_message *message);
+/* Tells the endpoint's peers that it has gone, and takes it out of its groups. */
+void links_take_down(struct endpoint *endpoint);
+/* Makes every process ask again about groups, and about destinations where it found nobody. */
+void links_announce_change(void);
+
+/* adapter_status.c */
+void counters_add(struct transport_counters *sum, const struct transport_counters *more);
+void adapter_node_status(const struct node *node, json_t *status);
+void adapter_fabric_status(json_t *status);

@@ -1,0 +1,223 @@
+/*
+ * Links between processes, and multicast groups. A link is made when either end first asks for the
+ * other, and both are told. The daemon keeps nothing of it but who has it.
+ */
+#include <stdlib.h>
+
+#define HASH_NONFATAL_OOM 1
+#include <uthash.h>
+
+#include "base/os.h"
+#include "base/shared_memory.h"
+#include "daemon/adapter_endpoint.h"
+#include "daemon/fabric.h"
+
+struct link_end {
+	struct list in_endpoint;
+	struct endpoint *endpoint;
+	struct link_record *link;
+};
+
+/* Of a process's link to itself, only the first end is on its list. */
+struct link_record {
+	uint32_t id;
+	struct link_end ends[2];
+};
+
+struct membership {
+	struct gid group;
+	UT_hash_handle hh;
+};
+
+void links_announce_change(void)
+{
+	list_for_each(node, &fabric.nodes, struct node, in_fabric)
+		if (switchboard_of(node))
+			switchboard_of(node)->board->routes_version++;
+}
+
+static struct link_end *other_end(const struct link_end *end)
+{
+	return &end->link->ends[end == &end->link->ends[0]];
+}
+
+static void notify(struct endpoint *endpoint, const struct control_message *notice)
+{
+	endpoint->notices_sent++;
+	client_notify(endpoint->client, notice);
+}
+
+static void introduce(struct link_end *end, int rings_fd)
+{
+	const struct endpoint *peer = other_end(end)->endpoint;
+	struct adapter_link body = { .id = end->link->id,
+				     .side = end != &end->link->ends[0],
+				     .is_self = peer == end->endpoint };
+	struct control_message notice =
+		CONTROL_MESSAGE(ADAPTER_LINK_UP, &body, .fd_count = ADAPTER_FD_RINGS + 1);
+
+	memcpy(notice.fds, peer->fds, sizeof peer->fds);
+	notice.fds[ADAPTER_FD_RINGS] = rings_fd;
+	list_append(&end->endpoint->links, &end->in_endpoint);
+	notify(end->endpoint, &notice);
+}
+
+static int find_link(struct endpoint *from, struct endpoint *to, uint32_t *id)
+{
+	static uint32_t last_id;
+
+	list_for_each(end, &from->links, struct link_end, in_endpoint) {
+		if (other_end(end)->endpoint == to) {
+			*id = end->link->id;
+			return 0;
+		}
+	}
+
+	struct link_record *link = malloc(sizeof *link);
+	int rings_fd =
+		link ? shared_memory_create("nohca-rings", sizeof(struct ring_pair)) : -ENOMEM;
+
+	if (rings_fd < 0) {
+		free(link);
+		return rings_fd;
+	}
+	*id = last_id = last_id % UINT32_MAX + 1;
+	*link = (struct link_record){
+		*id, { { .endpoint = from, .link = link }, { .endpoint = to, .link = link } }
+	};
+	list_init(&link->ends[1].in_endpoint);
+	if (to != from)
+		introduce(&link->ends[1], rings_fd);
+	introduce(&link->ends[0], rings_fd);
+	os_close(rings_fd);
+	return 0;
+}
+
+static struct membership *find_membership(const struct endpoint *endpoint, const struct gid *group)
+{
+	struct membership *membership;
+
+	HASH_FIND(hh, endpoint->memberships, group, sizeof *group, membership);
+	return membership;
+}
+
+/* Both give the number of links. */
+static int find_members(struct endpoint *from, const struct gid *group, struct adapter_found *found)
+{
+	int count = 0;
+
+	list_for_each(client, &fabric.clients, struct client, in_fabric) {
+		struct endpoint *to = endpoint_of(client);
+
+		if (!to || !find_membership(to, group) || count == ADAPTER_MAX_GROUP_LINKS)
+			continue;
+
+		int error = find_link(from, to, &found->link_ids[count++]);
+
+		if (error)
+			return error;
+	}
+	return count;
+}
+
+static int find_process(struct endpoint *from, const struct adapter_find *request,
+			struct adapter_found *found)
+{
+	struct node *node = node_owning(from->client->node, &request->gid);
+
+	if (!node)
+		return -ENETUNREACH;
+
+	struct endpoint *to = switchboard_of(node)->slots[request->slot % QPN_SLOTS];
+	int error = to ? find_link(from, to, &found->link_ids[0]) : 0;
+
+	return error ? error : to != NULL;
+}
+
+void links_handle_find(struct client *client, struct control_message *message)
+{
+	const struct adapter_find *request = message->body;
+	struct endpoint *from = endpoint_of(client);
+	struct adapter_found found;
+
+	if (!from) {
+		client_drop(client);
+		return;
+	}
+
+	int count = gid_is_multicast(&request->gid) ? find_members(from, &request->gid, &found)
+						    : find_process(from, request, &found);
+
+	found.notices_sent = from->notices_sent;
+	client_reply(client, &(struct control_message){
+				     .type = message->type,
+				     .status = count,
+				     .body = &found,
+				     .size = offsetof(struct adapter_found, link_ids) +
+					     (size_t)MAX_OF(count, 0) * sizeof(uint32_t) });
+}
+
+static int join(struct endpoint *endpoint, const struct gid *group)
+{
+	struct membership *membership;
+
+	if (HASH_COUNT(endpoint->memberships) >= device_limits_max.max_mcast_grp ||
+	    !(membership = calloc(1, sizeof *membership)))
+		return -ENOMEM;
+	membership->group = *group;
+	HASH_ADD(hh, endpoint->memberships, group, sizeof *group, membership);
+	if (membership->hh.tbl)
+		return 0;
+	free(membership);
+	return -ENOMEM;
+}
+
+static void leave(struct endpoint *endpoint, struct membership *membership)
+{
+	HASH_DEL(endpoint->memberships, membership);
+	free(membership);
+}
+
+void links_handle_membership(struct client *client, struct control_message *message)
+{
+	const struct adapter_membership *request = message->body;
+	struct endpoint *endpoint = endpoint_of(client);
+	int error = 0;
+
+	if (!endpoint) {
+		client_drop(client);
+		return;
+	}
+
+	struct membership *membership = find_membership(endpoint, &request->group);
+
+	if (request->is_member && !membership)
+		error = join(endpoint, &request->group);
+	else if (!request->is_member && membership)
+		leave(endpoint, membership);
+	links_announce_change();
+	client_reply_status(client, message->type, error);
+}
+
+void links_take_down(struct endpoint *endpoint)
+{
+	struct membership *membership = endpoint->memberships;
+
+	list_for_each_safe(end, &endpoint->links, struct link_end, in_endpoint) {
+		struct link_end *other = other_end(end);
+		struct adapter_link body = { .id = end->link->id };
+
+		if (other->endpoint != endpoint)
+			notify(other->endpoint, &CONTROL_MESSAGE(ADAPTER_LINK_DOWN, &body));
+		list_remove(&other->in_endpoint);
+		list_remove(&end->in_endpoint);
+		free(end->link);
+	}
+	HASH_CLEAR(hh, endpoint->memberships);
+	while (membership) {
+		struct membership *next = membership->hh.next;
+
+		free(membership);
+		membership = next;
+	}
+}

@@ -1,0 +1,175 @@
+/* Attaching processes to their node's adapter, and the QP numbers that they may use. */
+#include <stdlib.h>
+
+#define HASH_NONFATAL_OOM 1
+#include <uthash.h>
+
+#include "base/os.h"
+#include "base/shared_memory.h"
+#include "daemon/adapter_endpoint.h"
+
+enum { FIRST_SLOT = 1, USABLE_SLOTS = QPN_SLOTS - 2 };
+
+struct qpn_hold {
+	uint32_t qpn, count;
+	UT_hash_handle hh;
+};
+
+void adapter_qpn_hold(struct node *node, uint32_t qpn)
+{
+	struct switchboard *switchboard = switchboard_of(node);
+	struct qpn_hold *hold;
+
+	qpn &= QPN_MASK;
+	HASH_FIND(hh, switchboard->holds, &qpn, sizeof qpn, hold);
+	if (!hold && (hold = calloc(1, sizeof *hold))) {
+		hold->qpn = qpn;
+		HASH_ADD(hh, switchboard->holds, qpn, sizeof qpn, hold);
+	}
+	if (!hold || !hold->hh.tbl) {
+		free(hold);
+		return;
+	}
+	hold->count++;
+	switchboard->board->held_qpns[qpn / 8] |= (uint8_t)(1U << qpn % 8);
+}
+
+void adapter_qpn_release(struct node *node, uint32_t qpn)
+{
+	struct switchboard *switchboard = switchboard_of(node);
+	struct qpn_hold *hold;
+
+	qpn &= QPN_MASK;
+	HASH_FIND(hh, switchboard->holds, &qpn, sizeof qpn, hold);
+	if (!hold || --hold->count)
+		return;
+	switchboard->board->held_qpns[qpn / 8] &= (uint8_t) ~(1U << qpn % 8);
+	HASH_DEL(switchboard->holds, hold);
+	free(hold);
+}
+
+/* Slots go round, so that a number that a peer remembers is not soon somebody else's. */
+static int choose_slot(struct switchboard *switchboard)
+{
+	for (uint32_t i = 0; i < USABLE_SLOTS; i++) {
+		uint32_t slot = FIRST_SLOT + (switchboard->last_slot + i) % USABLE_SLOTS;
+
+		if (!switchboard->slots[slot])
+			return (int)(switchboard->last_slot = slot);
+	}
+	return -EUSERS;
+}
+
+static int attach(struct client *client, struct control_message *message)
+{
+	const struct adapter_attach *request = message->body;
+	struct switchboard *switchboard = switchboard_of(client->node);
+	struct endpoint *endpoint;
+
+	if (endpoint_of(client) || message->fd_count != ADAPTER_FD_RINGS)
+		return -EINVAL;
+	if (request->index != client->node->id.device.index)
+		return -ENODEV;
+
+	int slot = choose_slot(switchboard);
+
+	if (slot < 0)
+		return slot;
+	endpoint = malloc(sizeof *endpoint);
+	if (!endpoint)
+		return -ENOMEM;
+	*endpoint = (struct endpoint){ .client = client, .slot = (uint32_t)slot };
+	endpoint->segment = shared_memory_map(message->fds[ADAPTER_FD_SEGMENT],
+					      sizeof *endpoint->segment, false);
+	if (!endpoint->segment) {
+		free(endpoint);
+		return -ENOMEM;
+	}
+	for (unsigned i = 0; i < ARRAY_SIZE(endpoint->fds); i++)
+		endpoint->fds[i] = control_take_fd(message, i);
+	list_init(&endpoint->links);
+	client->state[SERVICE_ADAPTER] = switchboard->slots[slot] = endpoint;
+	links_announce_change();
+	return 0;
+}
+
+static void handle_attach(struct client *client, struct control_message *message)
+{
+	int error = attach(client, message);
+
+	if (error) {
+		client_reply_status(client, message->type, error);
+		return;
+	}
+
+	struct adapter_attached reply = { endpoint_of(client)->slot, client->node->id.device };
+
+	client_reply(client, &CONTROL_MESSAGE(message->type, &reply, .fd_count = 1,
+					      .fds = { switchboard_of(client->node)->board_fd }));
+}
+
+static void client_gone(struct client *client)
+{
+	struct endpoint *endpoint = endpoint_of(client);
+
+	if (!endpoint)
+		return;
+
+	struct switchboard *switchboard = switchboard_of(client->node);
+
+	links_take_down(endpoint);
+	counters_add(&switchboard->departed, &endpoint->segment->tables.counters);
+	switchboard->slots[endpoint->slot] = NULL;
+	shared_memory_unmap(endpoint->segment, sizeof *endpoint->segment);
+	for (size_t i = 0; i < ARRAY_SIZE(endpoint->fds); i++)
+		os_close(endpoint->fds[i]);
+	free(endpoint);
+	client->state[SERVICE_ADAPTER] = NULL;
+}
+
+static int node_added(struct node *node)
+{
+	struct switchboard *switchboard = calloc(1, sizeof *switchboard);
+	void *board;
+	int fd = switchboard ? shared_memory_publish("nohca-board", sizeof(struct adapter_board),
+						     &board)
+			     : -ENOMEM;
+
+	if (fd < 0) {
+		free(switchboard);
+		return fd;
+	}
+	switchboard->board = board;
+	switchboard->board_fd = fd;
+	node->state[SERVICE_ADAPTER] = switchboard;
+	links_announce_change();
+	return 0;
+}
+
+/* The connection manager has released its holds by now. */
+static void node_removed(struct node *node)
+{
+	struct switchboard *switchboard = switchboard_of(node);
+
+	shared_memory_unmap(switchboard->board, sizeof *switchboard->board);
+	os_close(switchboard->board_fd);
+	free(switchboard);
+	node->state[SERVICE_ADAPTER] = NULL;
+	links_announce_change();
+}
+
+static const struct handler handlers[] = {
+	{ ADAPTER_ATTACH, handle_attach, sizeof(struct adapter_attach), 0 },
+	{ ADAPTER_FIND, links_handle_find, sizeof(struct adapter_find), 0 },
+	{ ADAPTER_MEMBERSHIP, links_handle_membership, sizeof(struct adapter_membership), 0 },
+};
+
+const struct service adapter_service = {
+	.handlers = handlers,
+	.handler_count = ARRAY_SIZE(handlers),
+	.node_added = node_added,
+	.node_removed = node_removed,
+	.client_gone = client_gone,
+	.node_status = adapter_node_status,
+	.fabric_status = adapter_fabric_status,
+};

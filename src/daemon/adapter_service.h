@@ -1,0 +1,14 @@
+/* The daemon's side of opened adapters: it hands out QP numbers and introduces processes. */
+#pragma once
+
+#include "daemon/node.h"
+#include "daemon/service.h"
+
+extern const struct service adapter_service;
+
+/*
+ * While a QP number is held, no process of the node gives it to a new QP. Holds are counted, and
+ * outlast the process. Without memory a hold is not taken, and releasing it does nothing.
+ */
+void adapter_qpn_hold(struct node *node, uint32_t qpn);
+void adapter_qpn_release(struct node *node, uint32_t qpn);

@@ -1,0 +1,159 @@
+/* Opening an adapter, and what becomes of it in a forked child. */
+#include <stdlib.h>
+
+#include "base/shared_memory.h"
+#include "device/adapter_internal.h"
+
+static pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER;
+static struct adapter *opened[CORE_MAX_ADAPTERS];
+
+static bool qpn_is_held(struct hca *hca, uint32_t qpn)
+{
+	return atomic_load(&adapter_of(hca)->board->held_qpns[qpn / 8]) & 1U << qpn % 8;
+}
+
+static void revoke_access(struct hca *hca, uint32_t rkey, uint32_t qpn)
+{
+	shm_revoke(&adapter_of(hca)->shm, rkey, qpn);
+}
+
+static const struct hca_host host = {
+	.find_links = routes_find_links,
+	.set_membership = routes_set_membership,
+	.qpn_is_held = qpn_is_held,
+	.revoke = revoke_access,
+	.start_timer = progress_start_timer,
+	.stop_timer = progress_stop_timer,
+};
+
+/* Introduces the port to the daemon, and sets the transport up as the answer says. */
+static int attach(struct adapter *adapter, uint32_t index, const struct shm_access *access)
+{
+	struct adapter_attach request = { index };
+	struct adapter_attached attached;
+	struct control_message reply = CONTROL_BUFFER(&attached);
+	int error =
+		control_call(&adapter->daemon,
+			     &CONTROL_MESSAGE(ADAPTER_ATTACH, &request, .fd_count = 3,
+					      .fds = { [ADAPTER_FD_SEGMENT] = access->segment,
+						       [ADAPTER_FD_BELL] = access->bell,
+						       [ADAPTER_FD_DOORBELL] = access->doorbell }),
+			     &reply);
+
+	if (error)
+		return error;
+	adapter->board = shared_memory_map(reply.fds[0], sizeof *adapter->board, false);
+	control_close_fds(&reply);
+	if (!adapter->board)
+		return -ENOMEM;
+	error = hca_init(&adapter->hca, &host, &adapter->shm.segment->tables, &attached.info,
+			 attached.slot, os_random());
+	if (!error && (error = progress_start_helper(adapter)))
+		hca_finish(&adapter->hca);
+	if (error)
+		shared_memory_unmap(adapter->board, sizeof *adapter->board);
+	return error;
+}
+
+static int open_port(struct adapter *adapter, uint32_t index)
+{
+	struct shm_access access;
+	int error = shm_port_open(&adapter->shm, &adapter->hca, &access);
+
+	if (error)
+		return error;
+	error = attach(adapter, index, &access);
+	os_close(access.segment);
+	os_close(access.bell);
+	if (error)
+		shm_port_close(&adapter->shm);
+	return error;
+}
+
+static int create(uint32_t index, struct adapter **created)
+{
+	struct adapter *adapter = calloc(1, sizeof *adapter);
+
+	if (!adapter)
+		return -ENOMEM;
+	list_init(&adapter->watchers);
+
+	int error = control_open(&adapter->daemon);
+
+	if (!error && (error = open_port(adapter, index)))
+		control_close(&adapter->daemon);
+	if (error)
+		free(adapter);
+	else
+		*created = adapter;
+	return error;
+}
+
+static void before_fork(void)
+{
+	pthread_mutex_lock(&opening);
+	for (size_t i = 0; i < ARRAY_SIZE(opened); i++)
+		if (opened[i])
+			adapter_enter(opened[i]);
+}
+
+static void after_fork_in_parent(void)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(opened); i++)
+		if (opened[i])
+			adapter_leave(opened[i]);
+	pthread_mutex_unlock(&opening);
+}
+
+/* The child's copy reaches nobody, but its objects can be destroyed. Opening gives a new one. */
+static void after_fork_in_child(void)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(opened); i++) {
+		struct adapter *adapter = opened[i];
+
+		if (!adapter)
+			continue;
+		control_close(&adapter->daemon);
+		shm_port_disown(&adapter->shm);
+		adapter->lost = adapter->inherited = true;
+		adapter->lock = (struct lock){ 0 };
+		opened[i] = NULL;
+	}
+	pthread_mutex_unlock(&opening);
+}
+
+static void watch_forks(void)
+{
+	pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+}
+
+int adapter_open(uint32_t index, struct adapter **adapter)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	int error = 0;
+
+	if (index >= ARRAY_SIZE(opened))
+		return -ENODEV;
+	pthread_once(&once, watch_forks);
+	pthread_mutex_lock(&opening);
+	if (!opened[index])
+		error = create(index, &opened[index]);
+	*adapter = opened[index];
+	pthread_mutex_unlock(&opening);
+	return error;
+}
+
+void adapter_report_dying(struct adapter *adapter)
+{
+	char *text = adapter->shm.segment->dying;
+	size_t used = 0;
+
+	list_for_each(object, &adapter->hca.objects.dying, struct object, in_registry) {
+		if (used + 2 >= DYING_REPORT_SIZE)
+			break;
+		object_describe(object, text + used, DYING_REPORT_SIZE - used - 1);
+		used += strlen(text + used);
+		text[used++] = '\n';
+	}
+	text[used] = '\0';
+}
