@@ -1,0 +1,53 @@
+/* Address handles. */
+#include "preload/verbs/face.h"
+
+static int destroy_ah(struct handle *handle, bool forced)
+{
+	(void)forced;
+	ah_destroy(container_of(handle, struct face_ah, handle)->ah);
+	return 0;
+}
+
+static const struct handle_type ah_type = { HANDLE_AH, offsetof(struct face_ah, handle),
+					    destroy_ah };
+
+EXPORT struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
+{
+	struct face_ah *face = handle_begin(&ah_type, sizeof *face, pd->context);
+
+	if (!face)
+		return NULL;
+
+	int error = ah_create(face_pd_of(pd)->pd, attr, &face->ah);
+
+	if (!handle_finish(&face->handle, OBJECT_OF(face->ah), error))
+		return NULL;
+	face->verbs = (struct ibv_ah){ pd->context, pd, face->ah->object.number };
+	return &face->verbs;
+}
+
+EXPORT int ibv_destroy_ah(struct ibv_ah *ah)
+{
+	return handle_destroy(&face_ah_of(ah)->handle);
+}
+
+EXPORT int ibv_init_ah_from_wc(struct ibv_context *context, uint8_t port_num, struct ibv_wc *wc,
+			       struct ibv_grh *grh, struct ibv_ah_attr *ah_attr)
+{
+	struct grh header;
+
+	if (port_num != DEVICE_PORT || !(wc->wc_flags & IBV_WC_GRH) ||
+	    !grh_decode(&header, (const uint8_t *)grh))
+		return verb_status(-EINVAL);
+	return verb_status(address_of_sender(device_info_of(context->device), &header, ah_attr));
+}
+
+EXPORT struct ibv_ah *ibv_create_ah_from_wc(struct ibv_pd *pd, struct ibv_wc *wc,
+					    struct ibv_grh *grh, uint8_t port_num)
+{
+	struct ibv_ah_attr attr;
+
+	if (ibv_init_ah_from_wc(pd->context, port_num, wc, grh, &attr))
+		return NULL;
+	return ibv_create_ah(pd, &attr);
+}

@@ -1,0 +1,133 @@
+/* Completion queues: creating, polling and arming. */
+#include <sched.h>
+
+#include "preload/verbs/face.h"
+
+enum { CQ_FLAGS = IBV_CREATE_CQ_ATTR_SINGLE_THREADED | IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN };
+
+static int destroy_cq(struct handle *handle, bool forced)
+{
+	struct face_cq *face = container_of(handle, struct face_cq, handle);
+	int error = cq_destroy(face->cq);
+
+	(void)forced;
+	if (!error)
+		channel_detach(face);
+	return error;
+}
+
+static const struct handle_type cq_type = { HANDLE_CQ, offsetof(struct face_cq, handle),
+					    destroy_cq };
+
+static int check_attributes(struct ibv_context *context, const struct ibv_cq_init_attr_ex *attr)
+{
+	if ((attr->wc_flags & ~(uint64_t)IBV_WC_STANDARD_FLAGS) ||
+	    (attr->comp_mask & ~(uint32_t)IBV_CQ_INIT_ATTR_MASK_FLAGS) ||
+	    (attr->comp_mask && (attr->flags & ~(uint32_t)CQ_FLAGS)))
+		return -EOPNOTSUPP;
+	if (attr->comp_vector >= (uint32_t)context->num_comp_vectors ||
+	    (attr->channel && attr->channel->context != context))
+		return -EINVAL;
+	return 0;
+}
+
+static int create_queue(struct face_cq *face, const struct ibv_cq_init_attr_ex *attr)
+{
+	int error =
+		cq_create(&face->handle.adapter->hca, attr->cqe, &face->handle.listener, &face->cq);
+
+	if (error)
+		return error;
+	face->cq->ignores_overrun =
+		attr->comp_mask && (attr->flags & IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN);
+	face->verbs.handle = face->cq->object.number;
+	if (attr->channel && (error = channel_attach(face)))
+		destroy_cq(&face->handle, true);
+	return error;
+}
+
+static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr)
+{
+	struct face_cq *face;
+
+	if (verb_result(check_attributes(context, attr)) ||
+	    !(face = handle_begin(&cq_type, sizeof *face, context)))
+		return NULL;
+	face->verbs = (struct ibv_cq){ .context = context,
+				       .channel = attr->channel,
+				       .cq_context = attr->cq_context,
+				       .cqe = (int)attr->cqe };
+	face->handle.listener.completion_event = channel_completion_event;
+	pthread_mutex_init(&face->polling, NULL);
+	cq_set_extended_ops(&face->extended);
+
+	int error = create_queue(face, attr);
+
+	return handle_finish(&face->handle, OBJECT_OF(face->cq), error) ? &face->extended : NULL;
+}
+
+EXPORT struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_context,
+				    struct ibv_comp_channel *channel, int comp_vector)
+{
+	struct ibv_cq_init_attr_ex attr = { .cqe = (uint32_t)cqe,
+					    .cq_context = cq_context,
+					    .channel = channel,
+					    .comp_vector = (uint32_t)comp_vector };
+
+	return ibv_cq_ex_to_cq(create_cq_ex(context, &attr));
+}
+
+EXPORT int ibv_resize_cq(struct ibv_cq *cq, int cqe)
+{
+	struct face_cq *face = face_cq_of(cq);
+
+	adapter_enter(face->handle.adapter);
+
+	int error = cq_resize(face->cq, (uint32_t)cqe);
+
+	if (!error)
+		cq->cqe = cqe;
+	adapter_leave(face->handle.adapter);
+	return verb_result(error);
+}
+
+EXPORT int ibv_destroy_cq(struct ibv_cq *cq)
+{
+	return handle_destroy(&face_cq_of(cq)->handle);
+}
+
+static int poll_cq(struct ibv_cq *verbs, int num_entries, struct ibv_wc *wc)
+{
+	struct face_cq *face = face_cq_of(verbs);
+	struct adapter *adapter = face->handle.adapter;
+
+	if (unlikely(num_entries < 0))
+		return -EINVAL;
+	adapter_enter(adapter);
+
+	bool yield = adapter_poll(adapter, face->cq->count);
+	uint32_t taken = cq_poll(face->cq, (uint32_t)num_entries, wc);
+
+	adapter_leave(adapter);
+	if (unlikely(yield))
+		sched_yield();
+	return (int)taken;
+}
+
+static int req_notify_cq(struct ibv_cq *verbs, int solicited_only)
+{
+	struct face_cq *face = face_cq_of(verbs);
+
+	adapter_enter(face->handle.adapter);
+	cq_arm(face->cq, solicited_only);
+	adapter_expect_sleep(face->handle.adapter);
+	adapter_leave(face->handle.adapter);
+	return 0;
+}
+
+void cq_set_ops(struct verbs_context *verbs)
+{
+	verbs->create_cq_ex = create_cq_ex;
+	verbs->context.ops.poll_cq = poll_cq;
+	verbs->context.ops.req_notify_cq = req_notify_cq;
+}

@@ -1,0 +1,187 @@
+/*
+ * The verbs face: libibverbs's interface over an adapter. Each object that a program sees is its
+ * public structure, a handle, and a pointer into the transport.
+ *
+ * This layer takes the adapter's lock, queues events, and turns the transport's errors into what
+ * each man page promises.
+ */
+#pragma once
+
+#include "device/adapter.h"
+#include "preload/verbs/event_queue.h"
+#include "transport/qp.h"
+
+/* In the order in which closing a context destroys them. */
+enum handle_kind {
+	HANDLE_MW,
+	HANDLE_QP,
+	HANDLE_AH,
+	HANDLE_SRQ,
+	HANDLE_MR,
+	HANDLE_CQ,
+	HANDLE_CHANNEL,
+	HANDLE_PD,
+	HANDLE_KIND_COUNT,
+};
+
+struct handle;
+
+struct handle_type {
+	enum handle_kind kind;
+	size_t offset; /* of the handle in its allocation */
+	/* Destroys the object, unless it is in use and `forced` cannot help that. */
+	int (*destroy)(struct handle *handle, bool forced);
+};
+
+struct handle {
+	const struct handle_type *type;
+	struct context *context;
+	struct adapter *adapter;
+	struct ref in_context;
+	struct listener listener;
+	struct event_source events;
+};
+
+struct context {
+	struct verbs_context verbs;
+	/* Providers keep their own state here, and vendor libraries peek at it. */
+	uint8_t zeroes[64];
+	struct adapter *adapter;
+	struct object object; /* its children are its handles' objects */
+	struct event_queue async_events;
+	struct adapter_watcher watcher;
+};
+
+static inline struct context *context_of(struct ibv_context *context)
+{
+	return container_of(context, struct context, verbs.context);
+}
+
+static inline struct adapter *adapter_behind(struct ibv_context *context)
+{
+	return context_of(context)->adapter;
+}
+
+/*
+ * Creation begins with handle_begin(), which allocates and enters the adapter, and returns NULL
+ * with errno set if it cannot. handle_finish() leaves it. If `error` is 0 it makes `object` the
+ * context's child, and otherwise frees the allocation, sets errno and returns false.
+ */
+void *handle_begin(const struct handle_type *type, size_t size, struct ibv_context *context);
+MUST_USE bool handle_finish(struct handle *handle, struct object *object, int error);
+
+/* The object of something that may not have been created. */
+#define OBJECT_OF(pointer) ((pointer) ? &(pointer)->object : NULL)
+
+void handle_acknowledge(struct handle *handle, uint32_t events);
+
+/* Destroys and frees it, once its delivered events are acknowledged. Gives a verb's result. */
+int handle_destroy(struct handle *handle);
+/* Inside the adapter: destroys all that the program has left in a context. */
+void handle_destroy_all(struct context *context);
+
+/* What most verbs return: 0 or a positive errno value, which some programs expect in errno too. */
+static inline int verb_result(int error)
+{
+	if (unlikely(error))
+		errno = error == -EIDRM ? EINVAL : -error;
+	return error ? errno : 0;
+}
+
+/* What the others return: 0 or -1. */
+static inline int verb_status(int error)
+{
+	return verb_result(error) ? -1 : 0;
+}
+
+#define DEFINE_FACE(name, ...)                                                                     \
+	struct face_##name {                                                                       \
+		struct ibv_##name verbs;                                                           \
+		struct handle handle;                                                              \
+		__VA_ARGS__;                                                                       \
+	};                                                                                         \
+	static inline struct face_##name *face_##name##_of(struct ibv_##name *verbs)               \
+	{                                                                                          \
+		return (struct face_##name *)verbs;                                                \
+	}
+
+DEFINE_FACE(pd, struct pd *pd)
+DEFINE_FACE(mr, struct mr *mr)
+DEFINE_FACE(mw, struct mw *mw)
+DEFINE_FACE(ah, struct ah *ah)
+DEFINE_FACE(srq, struct srq *srq)
+DEFINE_FACE(comp_channel, struct channel *channel)
+
+struct face_cq {
+	union {
+		struct ibv_cq verbs;
+		struct ibv_cq_ex extended;
+	};
+	struct cq *cq;
+	struct handle handle;
+	struct ref on_channel;
+	/* From ibv_start_poll() to ibv_end_poll(). */
+	pthread_mutex_t polling;
+	struct ibv_wc current;
+};
+
+static inline struct face_cq *face_cq_of(struct ibv_cq *verbs)
+{
+	return (struct face_cq *)verbs;
+}
+
+/* The requests from ibv_wr_start() to ibv_wr_complete(), which posts them all or none. */
+struct batch {
+	pthread_mutex_t building;
+	uint8_t *wqes;
+	uint32_t count;
+	int error;
+	bool lacks_address;  /* the last of them is a datagram that has none yet */
+	uint64_t operations; /* enum ibv_qp_create_send_ops_flags */
+};
+
+struct face_qp {
+	union {
+		struct ibv_qp verbs;
+		struct ibv_qp_ex extended;
+	};
+	/* Newer headers make the structure longer, and it does not say how long it is. */
+	void *newer_operations[8];
+	struct qp *qp;
+	struct handle handle;
+	struct batch batch;
+};
+
+static inline struct face_qp *face_qp_of(struct ibv_qp *verbs)
+{
+	return (struct face_qp *)verbs;
+}
+
+/* Each of these fills in its part of a new context's tables of operations. */
+void query_set_ops(struct verbs_context *verbs);
+void memory_set_ops(struct verbs_context *verbs);
+void cq_set_ops(struct verbs_context *verbs);
+void qp_set_ops(struct verbs_context *verbs);
+void srq_set_ops(struct verbs_context *verbs);
+void post_set_ops(struct verbs_context *verbs);
+
+/* Makes the ibv_wr_* calls work on a QP. */
+MUST_USE int batch_init(struct face_qp *face, uint64_t operations);
+void cq_set_extended_ops(struct ibv_cq_ex *cq);
+
+/* Ties a CQ to the channel in its public structure. */
+MUST_USE int channel_attach(struct face_cq *cq);
+void channel_detach(struct face_cq *cq);
+void channel_completion_event(struct listener *listener);
+
+/* For both ways of posting. */
+MUST_USE int wqe_set_destination(struct send_wqe *wqe, struct ibv_ah *ah, uint32_t qpn,
+				 uint32_t qkey);
+MUST_USE int wqe_set_bind(struct send_wqe *wqe, const struct ibv_mw *mw, uint32_t rkey,
+			  const struct ibv_mw_bind_info *info, enum ibv_mw_type type);
+
+/* The listener of a QP, SRQ or CQ. */
+void context_async_event(struct listener *listener, enum ibv_event_type type);
+
+/* The description that a listed device was made from. */
+const struct device_info *device_info_of(struct ibv_device *device);

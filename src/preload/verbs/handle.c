@@ -1,0 +1,96 @@
+/* What creating and destroying have in common, for every object that a program sees. */
+#include <stdlib.h>
+
+#include "preload/verbs/face.h"
+
+static void *allocation_of(struct handle *handle)
+{
+	return (char *)handle - handle->type->offset;
+}
+
+void *handle_begin(const struct handle_type *type, size_t size, struct ibv_context *context)
+{
+	char *allocation = calloc(1, size);
+
+	if (!allocation)
+		return NULL;
+
+	struct handle *handle = (struct handle *)(allocation + type->offset);
+
+	handle->type = type;
+	handle->context = context_of(context);
+	handle->adapter = adapter_behind(context);
+	handle->listener.async_event = context_async_event;
+	adapter_enter(handle->adapter);
+	if (!handle->adapter->lost)
+		return allocation;
+	adapter_leave(handle->adapter);
+	free(allocation);
+	errno = EIO;
+	return NULL;
+}
+
+bool handle_finish(struct handle *handle, struct object *object, int error)
+{
+	struct context *context = handle->context;
+
+	if (!error) {
+		event_source_init(&handle->events, object);
+		error = object_attach(&handle->in_context, &context->object, object, "context");
+		if (error)
+			handle->type->destroy(handle, true);
+	}
+	adapter_leave(context->adapter);
+	if (error)
+		free(allocation_of(handle));
+	return verb_result(error) == 0;
+}
+
+void handle_acknowledge(struct handle *handle, uint32_t events)
+{
+	struct adapter *adapter = handle->adapter;
+
+	adapter_enter(adapter);
+	event_source_acknowledge(&handle->events, events);
+	adapter_leave(adapter);
+}
+
+static int destroy(struct handle *handle, bool forced)
+{
+	int error = handle->type->destroy(handle, forced);
+
+	if (!error) {
+		event_source_withdraw(&handle->events);
+		object_release(&handle->in_context);
+	}
+	return error;
+}
+
+int handle_destroy(struct handle *handle)
+{
+	struct adapter *adapter = handle->adapter;
+
+	adapter_enter(adapter);
+
+	int error = destroy(handle, false);
+
+	if (!error)
+		event_source_wait(&handle->events, adapter);
+	adapter_leave(adapter);
+	if (!error)
+		free(allocation_of(handle));
+	return verb_result(error);
+}
+
+void handle_destroy_all(struct context *context)
+{
+	for (enum handle_kind kind = 0; kind < HANDLE_KIND_COUNT; kind++) {
+		list_for_each_safe(handle, &context->object.children, struct handle,
+				   in_context.link) {
+			if (handle->type->kind != kind || destroy(handle, true))
+				continue;
+			event_source_acknowledge(&handle->events, UINT32_MAX);
+			free(allocation_of(handle));
+		}
+	}
+}

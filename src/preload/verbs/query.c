@@ -1,0 +1,215 @@
+/* What a device and its port report. The limits are the ones that the transport enforces. */
+#include <endian.h>
+
+#include "preload/verbs/face.h"
+
+/* verbs.h makes the exported name a macro. */
+#undef ibv_query_port
+
+enum {
+	WIDTH_4X = 2,
+	SPEED_EDR = 32,
+	PHYSICAL_LINK_UP = 5,
+	/* ibv_query_gid_type() has its own numbers. */
+	SYSFS_GID_TYPE_ROCE_V2 = 1,
+};
+
+/* Programs built against other headers have longer or shorter structures. */
+static void copy_out(void *to, size_t room, const void *from, size_t size)
+{
+	memset(to, 0, room);
+	memcpy(to, from, MIN_OF(room, size));
+}
+
+EXPORT int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *attr)
+{
+	const struct device_info *info = device_info_of(context->device);
+	const struct device_limits *limits = &info->limits;
+
+	*attr = (struct ibv_device_attr){
+		.fw_ver = NOHCA_VERSION,
+		.node_guid = htobe64(info->guid),
+		.sys_image_guid = htobe64(info->guid),
+		.max_mr_size = limits->max_mr_size,
+		.page_size_cap = ~UINT64_C(0xfff),
+		.vendor_id = DEVICE_VENDOR_ID,
+		.vendor_part_id = DEVICE_PART_ID,
+		.device_cap_flags = IBV_DEVICE_BAD_QKEY_CNTR | IBV_DEVICE_CURR_QP_STATE_MOD |
+				    IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN |
+				    IBV_DEVICE_SRQ_RESIZE | IBV_DEVICE_MEM_WINDOW |
+				    IBV_DEVICE_MEM_MGT_EXTENSIONS | IBV_DEVICE_MEM_WINDOW_TYPE_2B,
+		.max_qp = (int)limits->max_qp,
+		.max_qp_wr = (int)limits->max_qp_wr,
+		.max_sge = (int)limits->max_sge,
+		.max_sge_rd = (int)limits->max_sge,
+		.max_cq = (int)limits->max_cq,
+		.max_cqe = (int)limits->max_cqe,
+		.max_mr = (int)limits->max_mr,
+		.max_pd = (int)limits->max_pd,
+		.max_qp_rd_atom = (int)limits->max_qp_rd_atom,
+		.max_res_rd_atom = (int)(limits->max_qp_rd_atom * limits->max_qp),
+		.max_qp_init_rd_atom = (int)limits->max_qp_init_rd_atom,
+		.atomic_cap = IBV_ATOMIC_HCA,
+		.max_mw = (int)limits->max_mw,
+		.max_mcast_grp = (int)limits->max_mcast_grp,
+		.max_mcast_qp_attach = (int)limits->max_mcast_qp_attach,
+		.max_total_mcast_qp_attach =
+			(int)(limits->max_mcast_grp * limits->max_mcast_qp_attach),
+		.max_ah = (int)limits->max_ah,
+		.max_srq = (int)limits->max_srq,
+		.max_srq_wr = (int)limits->max_srq_wr,
+		.max_srq_sge = (int)limits->max_srq_sge,
+		.max_pkeys = 1,
+		.local_ca_ack_delay = DEVICE_ACK_DELAY,
+		.phys_port_cnt = 1,
+	};
+	return 0;
+}
+
+static int query_device_ex(struct ibv_context *context,
+			   const struct ibv_query_device_ex_input *input,
+			   struct ibv_device_attr_ex *out, size_t size)
+{
+	struct ibv_device_attr_ex attr = { .phys_port_cnt_ex = 1 };
+
+	if (input && input->comp_mask)
+		return verb_result(-EINVAL);
+	ibv_query_device(context, &attr.orig_attr);
+	attr.device_cap_flags_ex = attr.orig_attr.device_cap_flags;
+	copy_out(out, size, &attr, sizeof attr);
+	return 0;
+}
+
+static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *out,
+		      size_t size)
+{
+	const struct device_info *info = device_info_of(context->device);
+	struct adapter *adapter = adapter_behind(context);
+	struct ibv_port_attr attr = {
+		.state = IBV_PORT_ACTIVE,
+		.max_mtu = IBV_MTU_4096,
+		.active_mtu = info->mtu_code,
+		.gid_tbl_len = DEVICE_MAX_GIDS,
+		.port_cap_flags = IBV_PORT_CM_SUP | IBV_PORT_IP_BASED_GIDS,
+		.max_msg_sz = info->limits.max_msg_sz,
+		.pkey_tbl_len = 1,
+		.max_vl_num = 1,
+		.active_width = WIDTH_4X,
+		.active_speed = SPEED_EDR,
+		.phys_state = PHYSICAL_LINK_UP,
+		.link_layer = IBV_LINK_LAYER_ETHERNET,
+		.flags = IBV_QPF_GRH_REQUIRED,
+	};
+
+	if (port != DEVICE_PORT)
+		return verb_result(-EINVAL);
+	adapter_enter(adapter);
+	attr.qkey_viol_cntr = (uint32_t)hca_counters(&adapter->hca)->dropped_bad_qkey;
+	adapter_leave(adapter);
+	copy_out(out, size, &attr, sizeof attr);
+	return 0;
+}
+
+/* The oldest programs call this, with a structure that ends at `flags`. */
+EXPORT int ibv_query_port(struct ibv_context *context, uint8_t port_num,
+			  struct _compat_ibv_port_attr *port_attr)
+{
+	return query_port(context, port_num, (struct ibv_port_attr *)port_attr,
+			  offsetof(struct ibv_port_attr, port_cap_flags2));
+}
+
+/* Gives -ENODATA for an empty entry. */
+static int find_gid(struct ibv_context *context, uint32_t port, uint32_t index,
+		    struct ibv_gid_entry *entry)
+{
+	const struct device_info *info = device_info_of(context->device);
+
+	*entry = (struct ibv_gid_entry){ .gid_index = index,
+					 .port_num = port,
+					 .gid_type = IBV_GID_TYPE_ROCE_V2 };
+	if (port != DEVICE_PORT || index >= DEVICE_MAX_GIDS)
+		return -EINVAL;
+	if (index >= info->gid_count)
+		return -ENODATA;
+	memcpy(&entry->gid, &info->gids[index].gid, sizeof entry->gid);
+	entry->ndev_ifindex = info->gids[index].ifindex;
+	return 0;
+}
+
+EXPORT int ibv_query_gid(struct ibv_context *context, uint8_t port_num, int index,
+			 union ibv_gid *gid)
+{
+	struct ibv_gid_entry entry;
+
+	if (find_gid(context, port_num, (uint32_t)index, &entry) == -EINVAL)
+		return verb_status(-EINVAL);
+	*gid = entry.gid;
+	return 0;
+}
+
+EXPORT int _ibv_query_gid_ex(struct ibv_context *context, uint32_t port_num, uint32_t gid_index,
+			     struct ibv_gid_entry *entry, uint32_t flags, size_t entry_size)
+{
+	struct ibv_gid_entry found;
+	int error = flags || entry_size < sizeof found
+			    ? -EINVAL
+			    : find_gid(context, port_num, gid_index, &found);
+
+	if (!error)
+		copy_out(entry, entry_size, &found, sizeof found);
+	return verb_result(error);
+}
+
+EXPORT ssize_t _ibv_query_gid_table(struct ibv_context *context, struct ibv_gid_entry *entries,
+				    size_t max_entries, uint32_t flags, size_t entry_size)
+{
+	uint32_t count = device_info_of(context->device)->gid_count;
+	int error = max_entries < count ? EINVAL : 0;
+
+	for (uint32_t i = 0; !error && i < count; i++)
+		error = _ibv_query_gid_ex(
+			context, DEVICE_PORT, i,
+			(struct ibv_gid_entry *)((char *)entries + i * entry_size), flags,
+			entry_size);
+	return error ? -(ssize_t)error : count;
+}
+
+/* Private, but ibv_devinfo and pyverbs call it. */
+EXPORT int ibv_query_gid_type(struct ibv_context *context, uint8_t port_num, unsigned index,
+			      unsigned *type);
+
+int ibv_query_gid_type(struct ibv_context *context, uint8_t port_num, unsigned index,
+		       unsigned *type)
+{
+	struct ibv_gid_entry entry;
+	int error = find_gid(context, port_num, index, &entry);
+
+	*type = error ? 0 : SYSFS_GID_TYPE_ROCE_V2;
+	return verb_status(error == -ENODATA ? 0 : error);
+}
+
+EXPORT int ibv_query_pkey(struct ibv_context *context, uint8_t port_num, int index, __be16 *pkey)
+{
+	(void)context;
+	if (port_num != DEVICE_PORT || index != 0)
+		return verb_status(-EINVAL);
+	*pkey = htobe16(DEVICE_PKEY);
+	return 0;
+}
+
+EXPORT int ibv_get_pkey_index(struct ibv_context *context, uint8_t port_num, __be16 pkey)
+{
+	__be16 entry;
+
+	if (ibv_query_pkey(context, port_num, 0, &entry))
+		return -1;
+	return verb_status(entry == pkey ? 0 : -ENOENT);
+}
+
+void query_set_ops(struct verbs_context *verbs)
+{
+	verbs->query_device_ex = query_device_ex;
+	verbs->query_port = query_port;
+	verbs->context.ops._compat_query_device = ibv_query_device;
+	verbs->context.ops._compat_query_port = ibv_query_port;
+}
