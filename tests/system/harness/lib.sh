@@ -117,6 +117,10 @@ wait_rdma() {
 	nohca wait --timeout "$PATIENCE" "$1" || fail "nothing listens on RDMA port $1"
 }
 
+either_has_ended() {
+	has_ended "$1" || has_ended "$2"
+}
+
 # pair tcp|rdma PORT SERVER... --- CLIENT...: starts the client once the server listens on that
 # port. Both must succeed; their output is in server.log and client.log.
 pair() {
@@ -129,7 +133,10 @@ pair() {
 	done
 	shift
 	start server "${server[@]}"
-	"wait_$kind" "$port"
+	start waiter "wait_$kind" "$port"
+	wait_until either_has_ended "${PID[waiter]}" "${PID[server]}"
+	has_ended "${PID[waiter]}" || fail "the server ended before it listened"
+	finish waiter
 	start client "$@"
 	finish client
 	finish server
