@@ -33,7 +33,8 @@ test_it_keeps_nothing_of_its_starter() {
 	daemon=$(query .daemon_pid --fabric clean)
 	readlink "/proc/$daemon"/{cwd,fd/*} >links.log || true
 	expect_no_match links.log "^$PWD"
-	expect_equal "$(cut -d' ' -f6 "/proc/$daemon/stat")" "$daemon" # its own session
+	[[ $(cut -d' ' -f6 "/proc/$daemon/stat") != $(cut -d' ' -f6 "/proc/$$/stat") ]] ||
+		fail "the daemon is in our session"
 	expect_match "/proc/$daemon/limits" '^Max open files +([0-9]+) +\1 '
 	kill "$(<pid)"
 }

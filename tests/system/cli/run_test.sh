@@ -53,6 +53,30 @@ test_signals_reach_the_command() {
 	finish job 7
 }
 
+# With --trace, `run` stays as the command's parent.
+test_a_run_that_stays_is_like_env_too() {
+	local look='ls /proc/self/fd; grep -E "^Sig(Blk|Ign)" /proc/self/status'
+	local how='import subprocess, sys; print(subprocess.run(sys.argv[1:]).returncode)'
+
+	expect_status 42 nohca run --trace sh -c 'exit 42'
+	expect_status 127 nohca run --trace no-such-command
+	expect_equal "$(python3 -c "$how" nohca run --trace sh -c 'kill -TERM $$')" -15
+	(
+		trap '' USR1 CHLD
+		expect_equal "$(nohca run --trace bash -c "$look")" "$(env bash -c "$look")"
+	)
+
+	start job nohca run --trace sh -c 'trap "exit 7" HUP; echo ready; while sleep 0.01; do :; done'
+	wait_until grep -q ready job.log
+	kill -HUP "${PID[job]}"
+	finish job 7
+
+	start job nohca run --trace sh -c 'echo $$; exec sleep 600'
+	wait_until test -s job.log
+	stop job KILL
+	wait_until is_dead "$(<job.log)"
+}
+
 test_the_users_variables_are_kept() {
 	local ours
 
