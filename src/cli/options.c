@@ -11,17 +11,16 @@
 #include "control/device_kind.h"
 #include "control/place.h"
 
-enum { FOR_ALL = FOR_RUN | FOR_WAIT | FOR_STATUS, HELP_COLUMN = 20 };
+enum { FOR_ALL = FOR_RUN | FOR_WAIT | FOR_STATUS, REPEATS = 1 << 16, HELP_COLUMN = 20 };
 
 #define LONGEST_TIMEOUT_S 1e9
 
 struct option_row {
 	const char *name;
 	const char *value_name; /* NULL for a switch */
-	unsigned commands;
 	void (*take)(struct options *options, const char *name, const char *value);
+	unsigned uses; /* the commands that have it, and whether it REPEATS */
 	const char *help;
-	bool repeats;
 };
 
 uint64_t options_number(const char *what, const char *text, uint64_t least, uint64_t most)
@@ -133,30 +132,27 @@ SWITCH(json)
 SWITCH(help)
 
 static const struct option_row rows[] = {
-	{ "timeout", "S", FOR_WAIT, take_timeout, "give up after S seconds (default: never)",
-	  false },
-	{ "json", NULL, FOR_STATUS, take_json, "print JSON", false },
-	{ "device", "KIND", FOR_ALL, take_device, "kind of adapter: roce", false },
-	{ "name", "NAME", FOR_RUN, take_name, "device name (default nohca0)", false },
-	{ "fabric", "NAME", FOR_ALL, take_fabric,
-	  "use a named fabric, which spans network namespaces", false },
-	{ "private", NULL, FOR_RUN, take_private,
-	  "a fresh fabric for this command and its children", false },
-	{ "node", "NAME", FOR_RUN, take_node,
-	  "be this host of the fabric (default: one per network namespace)", false },
-	{ "node", "NAME", FOR_WAIT | FOR_STATUS, take_node, "look at this node only", false },
-	{ "address", "IP", FOR_RUN, take_address,
-	  "the node's address; lets nodes share a namespace (127.0.0.2 ...)", false },
-	{ "speedup", "N", FOR_RUN, tap_take_speedup,
-	  "the fabric's connection timers run N times faster", false },
-	{ "fault", "RULE", FOR_RUN, tap_take_fault,
-	  "drop|duplicate|delay|reorder a CM message: 'drop RTU nth=1'", true },
-	{ "seed", "N", FOR_RUN, tap_take_seed,
-	  "repeat the decisions of rules with a rate=", false },
-	{ "trace", NULL, FOR_RUN, tap_take_trace, "connection ladder on standard error", false },
-	{ "pcap", "FILE", FOR_RUN, tap_take_pcap, "capture the CM's packets, for Wireshark",
-	  false },
-	{ "help", NULL, FOR_ALL, take_help, "show this help", false },
+	{ "timeout", "S", take_timeout, FOR_WAIT, "give up after S seconds (default: never)" },
+	{ "json", NULL, take_json, FOR_STATUS, "print JSON" },
+	{ "device", "KIND", take_device, FOR_ALL, "kind of adapter: roce" },
+	{ "name", "NAME", take_name, FOR_RUN, "device name (default nohca0)" },
+	{ "fabric", "NAME", take_fabric, FOR_ALL,
+	  "use a named fabric, which spans network namespaces" },
+	{ "private", NULL, take_private, FOR_RUN,
+	  "a fresh fabric for this command and its children" },
+	{ "node", "NAME", take_node, FOR_RUN,
+	  "be this host of the fabric (default: one per network namespace)" },
+	{ "node", "NAME", take_node, FOR_WAIT | FOR_STATUS, "look at this node only" },
+	{ "address", "IP", take_address, FOR_RUN,
+	  "the node's address; lets nodes share a namespace (127.0.0.2 ...)" },
+	{ "speedup", "N", tap_take_speedup, FOR_RUN,
+	  "the fabric's connection timers run N times faster" },
+	{ "fault", "RULE", tap_take_fault, FOR_RUN | REPEATS,
+	  "drop|duplicate|delay|reorder a CM message: 'drop RTU nth=1'" },
+	{ "seed", "N", tap_take_seed, FOR_RUN, "repeat the decisions of rules with a rate=" },
+	{ "trace", NULL, tap_take_trace, FOR_RUN, "connection ladder on standard error" },
+	{ "pcap", "FILE", tap_take_pcap, FOR_RUN, "capture the CM's packets, for Wireshark" },
+	{ "help", NULL, take_help, FOR_ALL, "show this help" },
 };
 
 void options_print_help(const struct command *command)
@@ -164,7 +160,7 @@ void options_print_help(const struct command *command)
 	for (const struct option_row *row = rows; row < rows + ARRAY_SIZE(rows); row++) {
 		int width;
 
-		if (!(row->commands & command->id))
+		if (!(row->uses & command->id))
 			continue;
 		width = printf("  --%s %s", row->name, row->value_name ? row->value_name : "");
 		printf("%*s%s\n", MAX_OF(HELP_COLUMN - width, 1), "", row->help);
@@ -179,7 +175,7 @@ static const struct option_row *find_row(const struct command *command, const ch
 	if (strcmp(argument, "-h") == 0)
 		miss.word = "help";
 	for (const struct option_row *row = rows; row < rows + ARRAY_SIZE(rows); row++) {
-		if (!(row->commands & command->id))
+		if (!(row->uses & command->id))
 			continue;
 		if (strcmp(miss.word, row->name) == 0 && miss.word != argument + 1)
 			return row;
@@ -211,7 +207,7 @@ static char **take_option(struct options *options, const struct command *command
 		if (!value)
 			die("--%s needs a value: --%s %s", row->name, row->name, row->value_name);
 	}
-	if (!*earlier || row->repeats)
+	if (!*earlier || (row->uses & REPEATS))
 		row->take(options, row->name, value);
 	else if (value && strcmp(*earlier, value) != 0)
 		die("--%s is given twice, as '%s' and as '%s'", row->name, *earlier, value);

@@ -17,7 +17,28 @@ static bool holds_nothing(const json_t *value)
 	return !is_scalar(value) && json_object_size(value) + json_array_size(value) == 0;
 }
 
-/* A scalar, or an array or object of scalars: something that can be written on one line. */
+/* An object of nothing but integers is a set of counters, most of which never move. */
+static void drop_idle_counters(json_t *value)
+{
+	const char *key;
+	json_t *member;
+	void *next;
+
+	json_object_foreach(value, key, member)
+		if (!json_is_integer(member))
+			return;
+	json_object_foreach_safe(value, next, key, member)
+		if (json_integer_value(member) == 0)
+			json_object_del(value, key);
+}
+
+static bool is_word(const json_t *value)
+{
+	return is_scalar(value) &&
+	       !(json_is_string(value) && strchr(json_string_value(value), ' '));
+}
+
+/* A scalar, or an array or object of words: something that can be written on one line. */
 static bool is_flat(json_t *value)
 {
 	const char *key;
@@ -25,10 +46,10 @@ static bool is_flat(json_t *value)
 	size_t index;
 
 	json_array_foreach(value, index, member)
-		if (!is_scalar(member))
+		if (!is_word(member))
 			return false;
 	json_object_foreach(value, key, member)
-		if (!is_scalar(member))
+		if (!is_word(member))
 			return false;
 	return true;
 }
@@ -141,6 +162,7 @@ static void print_members(FILE *stream, json_t *object, int indent, bool after_d
 	json_t *member;
 
 	json_object_foreach(object, key, member) {
+		drop_idle_counters(member);
 		if (holds_nothing(member))
 			continue;
 		fprintf(stream, "%*s", after_dash ? 1 : indent, "");

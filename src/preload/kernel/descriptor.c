@@ -202,7 +202,7 @@ int descriptor_open(const struct char_device *device, int flags)
 	int fd, error;
 
 	pthread_once(&once, follow_forks);
-	if (!device->ops || !table_is_ours())
+	if (!table_is_ours())
 		return -ENODEV;
 	file = allocate_file();
 	if (!file)

@@ -25,8 +25,8 @@ struct char_device_ops {
 	void (*release)(void *state);
 };
 
-/* /dev/infiniband/rdma_cm. Weak, so that the kernel face also links without it. */
-extern const struct char_device_ops rdma_cm_device_ops __attribute__((weak));
+/* /dev/infiniband/rdma_cm. */
+extern const struct char_device_ops rdma_cm_device_ops;
 
 /* The rest is for the hooks. */
 

@@ -65,6 +65,19 @@ test_status_shows_nodes_as_text_and_json() {
 	stop b
 }
 
+test_status_shows_a_live_connection() {
+	start server nohca run --fabric live --node a --address 127.0.0.5 rping -s
+	nohca wait --fabric live --timeout "$PATIENCE" 7174
+	start client nohca run --fabric live --node b rping -c -a 127.0.0.5
+	wait_until sh -c 'nohca status --fabric live --node a >out.log && grep -q ESTABLISHED out.log'
+	expect_match out.log "^ +${PID[server]} +ESTABLISHED +passive +127.0.0.5:7174 "
+	expect_match out.log "^ +[0-9a-fx]+ +${PID[server]} +RC +RTS "
+	expect_equal "$(query '.nodes[0].processes[].command' --fabric live --node b)" rping
+	kill -KILL "${PID[server]}" "${PID[client]}" || true # one may end on losing the other
+	finish server any 2>/dev/null
+	finish client any 2>/dev/null
+}
+
 test_status_keeps_a_process_name_as_text() {
 	nohca run --private sh -c 'printf "a\033[2J\377\"" >/proc/$$/comm; nohca status --json; :' >out.log
 	expect_equal "$(jq -r '.nodes[0].runs[0].command' out.log)" 'a?[2J?"'

@@ -30,6 +30,23 @@ static void members_are_lines_and_empty_ones_are_left_out(void **state)
 		       "counters: rx bytes 1, tx 2\n");
 }
 
+static void counters_at_zero_are_left_out(void **state)
+{
+	(void)state;
+	assert_renders("{\"idle\": {\"a\": 0}, \"busy\": {\"a\": 0, \"b\": 2}, \"count\": 0}",
+		       "busy: b 2\n"
+		       "count: 0\n");
+}
+
+static void phrases_get_a_line_each(void **state)
+{
+	(void)state;
+	assert_renders("{\"dying\": [\"id 1, held by event\", \"id 2\"]}",
+		       "dying:\n"
+		       "  - id 1, held by event\n"
+		       "  - id 2\n");
+}
+
 static void flat_rows_are_a_table(void **state)
 {
 	(void)state;
@@ -87,6 +104,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(members_are_lines_and_empty_ones_are_left_out),
+		cmocka_unit_test(counters_at_zero_are_left_out),
+		cmocka_unit_test(phrases_get_a_line_each),
 		cmocka_unit_test(flat_rows_are_a_table),
 		cmocka_unit_test(deeper_rows_are_a_list),
 		cmocka_unit_test(control_characters_stay_text),
