@@ -38,6 +38,14 @@ struct response {
 	};
 };
 
+/* What became of a request. */
+struct outcome {
+	enum syndrome syndrome; /* SYNDROME_ACK, SYNDROME_RNR or a NAK */
+	/* After a NAK the held receive request fails with this, or else the event is raised. */
+	enum ibv_wc_status recv_status;
+	enum ibv_event_type event;
+};
+
 enum incoming { INCOMING_NOTHING, INCOMING_SEND, INCOMING_WRITE };
 
 struct responder {
@@ -54,7 +62,7 @@ struct responder {
 	struct list in_owing;
 	/* A fatal error takes effect once the responses before it have gone. */
 	bool failing;
-	enum ibv_wc_status failure; /* for the held receive request; success for an event instead */
+	struct outcome failure;
 	struct recv_wqe *recv;
 	struct response *responses; /* a ring of limits.max_qp_rd_atom */
 	uint8_t next_response, pending_responses;

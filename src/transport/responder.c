@@ -8,18 +8,11 @@
 
 #include "transport/receive.h"
 
-/* What became of a request: SYNDROME_ACK, SYNDROME_RNR or a NAK. */
-struct outcome {
-	enum syndrome syndrome;
-	enum ibv_wc_status recv_status; /* if the fault lies with the receive request */
-};
+static const struct outcome accepted = { .syndrome = SYNDROME_ACK };
 
-static const struct outcome accepted = { SYNDROME_ACK, IBV_WC_SUCCESS };
-
-static struct outcome refused(enum syndrome syndrome)
-{
-	return (struct outcome){ syndrome, IBV_WC_SUCCESS };
-}
+/* The peer is told of an invalid request, but the program of a violation (IBTA 11.6.3.2). */
+static const struct outcome violation = { .syndrome = SYNDROME_NAK_INVALID_REQUEST,
+					  .event = IBV_EVENT_QP_ACCESS_ERR };
 
 int responder_init(struct qp *qp)
 {
@@ -74,11 +67,11 @@ static struct outcome take_send(struct qp *qp, const struct train *train, const 
 	bool invalidates = last && (train->flags & TRAIN_INVALIDATE);
 
 	if (unlikely(!continues_message(qp, train, INCOMING_SEND)))
-		return refused(SYNDROME_NAK_INVALID_REQUEST);
+		return outcome_of(SYNDROME_NAK_INVALID_REQUEST);
 	if (unlikely(!receive_is_posted(qp)))
-		return refused(SYNDROME_RNR);
+		return outcome_of(SYNDROME_RNR);
 	if (unlikely(invalidates) && !mw_may_invalidate(qp, train->immediate, true))
-		return refused(SYNDROME_NAK_ACCESS);
+		return outcome_of(SYNDROME_NAK_ACCESS);
 
 	const struct recv_wqe *wqe = receive_take(qp);
 	uint32_t offset = train->flags & TRAIN_FIRST ? 0 : responder->received;
@@ -86,9 +79,10 @@ static struct outcome take_send(struct qp *qp, const struct train *train, const 
 
 	if (unlikely(status != IBV_WC_SUCCESS)) {
 		receive_hold(qp, wqe);
-		return (struct outcome){ status == IBV_WC_LOC_LEN_ERR ? SYNDROME_NAK_INVALID_REQUEST
-								      : SYNDROME_NAK_OPERATION,
-					 status };
+		return (struct outcome){ .syndrome = status == IBV_WC_LOC_LEN_ERR
+							     ? SYNDROME_NAK_INVALID_REQUEST
+							     : SYNDROME_NAK_OPERATION,
+					 .recv_status = status };
 	}
 	responder->received = offset + train->length;
 	responder->incoming = last ? INCOMING_NOTHING : INCOMING_SEND;
@@ -116,18 +110,20 @@ static struct outcome take_write(struct qp *qp, const struct train *train, const
 	struct remote_range target = first ? train->remote.range : responder->target;
 	uint64_t address;
 
-	if (!continues_message(qp, train, INCOMING_WRITE) || target.length > qp->max_message ||
+	if (!continues_message(qp, train, INCOMING_WRITE))
+		return outcome_of(SYNDROME_NAK_INVALID_REQUEST);
+	if (target.length > qp->max_message ||
 	    (last ? train->length != target.length : train->length >= target.length))
-		return refused(SYNDROME_NAK_INVALID_REQUEST);
+		return violation;
 
 	/* Each train is checked, since the key may be revoked in the midst of a message. */
 	enum syndrome verdict =
 		gate_admit(qp->hca->tables, qp->gate, target, IBV_ACCESS_REMOTE_WRITE, &address);
 
 	if (verdict != SYNDROME_ACK)
-		return refused(verdict);
+		return outcome_of(verdict);
 	if (notifies && !receive_is_posted(qp))
-		return refused(SYNDROME_RNR);
+		return outcome_of(SYNDROME_RNR);
 
 	if (address)
 		copy_last_byte_last((uint8_t *)(uintptr_t)address, payload, train->length);
@@ -149,10 +145,10 @@ static struct outcome take_read(struct qp *qp, const struct train *train, uint32
 		gate_admit(qp->hca->tables, qp->gate, source, IBV_ACCESS_REMOTE_READ, &address);
 
 	if (verdict != SYNDROME_ACK)
-		return refused(verdict);
+		return outcome_of(verdict);
 	if (source.length > qp->max_message ||
 	    !(response = response_add(qp, TRAIN_READ_RESPONSE, train->psn, packets)))
-		return refused(SYNDROME_NAK_INVALID_REQUEST);
+		return violation;
 	response->rest = source;
 	return accepted;
 }
@@ -165,17 +161,17 @@ static struct outcome take_atomic(struct qp *qp, const struct train *train)
 
 	target.length = sizeof(uint64_t);
 	if (target.address % sizeof(uint64_t))
-		return refused(SYNDROME_NAK_INVALID_REQUEST);
+		return violation;
 
 	enum syndrome verdict =
 		gate_admit(qp->hca->tables, qp->gate, target, IBV_ACCESS_REMOTE_ATOMIC, &address);
 
 	if (verdict != SYNDROME_ACK)
-		return refused(verdict);
+		return outcome_of(verdict);
 	/* Through a zero-based window an aligned offset can be an unaligned address. */
 	if (address % sizeof(uint64_t) ||
 	    !(response = response_add(qp, TRAIN_ATOMIC_RESPONSE, train->psn, 1)))
-		return refused(SYNDROME_NAK_INVALID_REQUEST);
+		return violation;
 
 	_Atomic uint64_t *word = (_Atomic uint64_t *)(uintptr_t)address;
 
@@ -204,11 +200,11 @@ static struct outcome carry_out(struct qp *qp, const struct train *train, const 
 	if (train->op == TRAIN_WRITE)
 		return take_write(qp, train, payload);
 	if (qp->responder.incoming != INCOMING_NOTHING || train->length)
-		return refused(SYNDROME_NAK_INVALID_REQUEST);
+		return outcome_of(SYNDROME_NAK_INVALID_REQUEST);
 	if (train->op == TRAIN_PLACED)
 		return accepted;
 	if (qp->type != IBV_QPT_RC)
-		return refused(SYNDROME_NAK_INVALID_REQUEST);
+		return outcome_of(SYNDROME_NAK_INVALID_REQUEST);
 	return train->op == TRAIN_READ ? take_read(qp, train, packets_of(qp, train))
 				       : take_atomic(qp, train);
 }
@@ -268,7 +264,7 @@ static void receive_reliable(struct qp *qp, const struct train *train, const uin
 		responder_owe(qp, SYNDROME_RNR | qp->attr.min_rnr_timer, train->psn);
 		responder_run(qp);
 	} else {
-		responder_fail(qp, outcome.syndrome, train->psn, outcome.recv_status);
+		responder_fail(qp, train->psn, outcome);
 		responder_run(qp);
 	}
 }

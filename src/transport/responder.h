@@ -48,8 +48,12 @@ struct response *response_add(struct qp *qp, enum train_op op, uint32_t psn, uin
 /* Answers a duplicate read or atomic again, if it is remembered. */
 void response_repeat(struct qp *qp, const struct train *request);
 
-/*
- * Refuses the request at `psn` for good. The held receive request completes with `status`, or if
- * that is success, an asynchronous event tells the program.
- */
-void responder_fail(struct qp *qp, enum syndrome nak, uint32_t psn, enum ibv_wc_status status);
+static inline struct outcome outcome_of(enum syndrome syndrome)
+{
+	return (struct outcome){ .syndrome = syndrome,
+				 .event = syndrome == SYNDROME_NAK_ACCESS ? IBV_EVENT_QP_ACCESS_ERR
+									  : IBV_EVENT_QP_REQ_ERR };
+}
+
+/* Refuses the request at `psn` for good. responder_run() then takes the QP to the error state. */
+void responder_fail(struct qp *qp, uint32_t psn, struct outcome outcome);

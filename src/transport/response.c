@@ -78,12 +78,12 @@ static void drop_responses(struct qp *qp)
 		set_pending(qp, response_at(&qp->responder, age), false);
 }
 
-COLD void responder_fail(struct qp *qp, enum syndrome nak, uint32_t psn, enum ibv_wc_status status)
+COLD void responder_fail(struct qp *qp, uint32_t psn, struct outcome outcome)
 {
 	qp->responder.failing = true;
-	qp->responder.failure = status;
+	qp->responder.failure = outcome;
 	qp_close_gate(qp);
-	responder_owe(qp, nak, psn);
+	responder_owe(qp, outcome.syndrome, psn);
 }
 
 static bool send_atomic_response(struct qp *qp, struct response *response)
@@ -108,7 +108,7 @@ static bool send_read_response(struct qp *qp, struct response *response, uint32_
 
 	if (verdict != SYNDROME_ACK) {
 		drop_responses(qp);
-		responder_fail(qp, verdict, response->psn, IBV_WC_SUCCESS);
+		responder_fail(qp, response->psn, outcome_of(verdict));
 		return true;
 	}
 	train.length = MIN_OF(rest->length, qp_max_payload(qp));
@@ -166,12 +166,10 @@ COLD static void report_failure(struct qp *qp)
 {
 	struct responder *responder = &qp->responder;
 
-	if (responder->failure != IBV_WC_SUCCESS)
-		receive_fail(qp, responder->recv, responder->failure);
-	else if (responder->syndrome == SYNDROME_NAK_ACCESS)
-		qp_raise(qp, IBV_EVENT_QP_ACCESS_ERR);
+	if (responder->failure.recv_status != IBV_WC_SUCCESS)
+		receive_fail(qp, responder->recv, responder->failure.recv_status);
 	else
-		qp_raise(qp, IBV_EVENT_QP_REQ_ERR);
+		qp_raise(qp, responder->failure.event);
 	qp_enter_error(qp);
 }
 
