@@ -1,0 +1,303 @@
+/*
+ * cm_scene NAME: one scene that needs faults or faster timers. scenes_test.sh gives each its
+ * options, and checks what went over the wire.
+ */
+#include "kit.h"
+
+#include <stdio.h>
+
+#define SENT(kind) "([.cm_messages[] | select(.message == \"" kind "\").sent] | add)"
+
+static void every_dreq_lost(void **state)
+{
+	struct pair pair = pair_connected(LOOPBACK);
+
+	(void)state;
+	expect_ok(rdma_disconnect(pair.client));
+	expect_event(pair.client_channel, RDMA_CM_EVENT_DISCONNECTED, -ETIMEDOUT);
+	expect_event(pair.client_channel, RDMA_CM_EVENT_TIMEWAIT_EXIT, 0);
+	expect_silence(pair.server_channel);
+	await_status(SENT("DREQ") " == 16");
+	pair_close(&pair);
+}
+
+static void every_req_lost(void **state)
+{
+	struct pair pair = pair_open(LOOPBACK);
+
+	(void)state;
+	expect_ok(rdma_connect(pair.client, NULL));
+	expect_event(pair.client_channel, RDMA_CM_EVENT_UNREACHABLE, -ETIMEDOUT);
+	expect_silence(pair.server_channel);
+	pair_close(&pair);
+}
+
+/* At full length the retries would outlast the test's patience. */
+static void destroy_with_a_silent_peer(void **state)
+{
+	struct pair pair = pair_connected(LOOPBACK);
+
+	(void)state;
+	destroy(&pair.client);
+	await_status("(.connections | length) == 1 and .timewait == [] and " SENT("DREQ") " == 1");
+	expect_silence(pair.server_channel);
+	pair_close(&pair);
+}
+
+static void dreq_after_a_lost_rtu(void **state)
+{
+	struct pair pair = pair_open(LOOPBACK);
+
+	(void)state;
+	pair_request(&pair);
+	pair_accept(&pair);
+	expect_event(pair.client_channel, RDMA_CM_EVENT_ESTABLISHED, 0);
+	hang_up(pair.client, pair.server);
+	pair_close(&pair);
+	await_rest();
+}
+
+/* The REP is still being repeated when the DREQ, which is lost once, takes its place. */
+static void notify_then_disconnect_at_once(void **state)
+{
+	struct pair pair = pair_open(LOOPBACK);
+
+	(void)state;
+	pair_request(&pair);
+	expect_errno(rdma_notify(pair.server, IBV_EVENT_COMM_EST), EINVAL);
+	pair_accept(&pair);
+	expect_event(pair.client_channel, RDMA_CM_EVENT_ESTABLISHED, 0);
+	expect_ok(rdma_notify(pair.server, IBV_EVENT_COMM_EST));
+	expect_errno(rdma_notify(pair.server, IBV_EVENT_COMM_EST), EISCONN);
+	expect_event(pair.server_channel, RDMA_CM_EVENT_ESTABLISHED, 0);
+	hang_up(pair.server, pair.client);
+	await_rest();
+	expect_silence(pair.server_channel);
+	expect_silence(pair.client_channel);
+	pair_close(&pair);
+}
+
+static void crossing_dreqs(void **state)
+{
+	struct pair pair = pair_connected(LOOPBACK);
+
+	(void)state;
+	expect_ok(rdma_disconnect(pair.client));
+	expect_ok(rdma_disconnect(pair.server));
+	expect_event(pair.client_channel, RDMA_CM_EVENT_DISCONNECTED, 0);
+	expect_event(pair.server_channel, RDMA_CM_EVENT_DISCONNECTED, 0);
+	expect_ok(rdma_disconnect(pair.client));
+	await_rest();
+	expect_silence(pair.client_channel);
+	expect_silence(pair.server_channel);
+	pair_close(&pair);
+}
+
+static void client_gives_up_after_the_accept(void **state)
+{
+	struct pair pair = pair_open(LOOPBACK);
+
+	(void)state;
+	pair_request(&pair);
+	pair_accept(&pair);
+	destroy(&pair.client);
+	expect_event(pair.server_channel, RDMA_CM_EVENT_REJECTED, REJ_TIMEOUT);
+	pair_close(&pair);
+}
+
+/* After an MRA the REQ comes every 66 s, so by the fourth all 16 plain ones (74 s) would be over.
+ */
+static void slow_server(void **state)
+{
+	struct pair pair = pair_open(LOOPBACK);
+
+	(void)state;
+	pair_request(&pair);
+	await_status(SENT("REQ") " >= 4");
+	pair_accept(&pair);
+	pair_establish(&pair);
+	pair_close(&pair);
+}
+
+static void every_message_repeated(void **state)
+{
+	struct pair pair = pair_connected(LOOPBACK);
+
+	(void)state;
+	expect_silence(pair.server_channel);
+	hang_up(pair.client, pair.server);
+	expect_silence(pair.server_channel);
+	expect_silence(pair.client_channel);
+	await_status(".cm_counters | .duplicate >= 2 and .stale == 0");
+	pair_close(&pair);
+}
+
+static void backlog(void **state)
+{
+	struct rdma_event_channel *clients = new_channel(), *servers = new_channel();
+	struct rdma_cm_id *listener = new_listener(servers, RDMA_PS_TCP, LOOPBACK, 2);
+	struct rdma_cm_id *asking[6], *asked[6];
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(asking); i++)
+		asking[i] = new_client(clients, RDMA_PS_TCP, LOOPBACK, port_of(listener));
+	for (size_t i = 0; i < ARRAY_SIZE(asking); i++)
+		expect_ok(rdma_connect(asking[i], fresh_param()));
+	await_status(".listeners[0].waiting == 2 and .cm_counters.backlog_full >= 4");
+	/* Reading a request makes room; accepting it is not needed. */
+	for (size_t i = 0; i < ARRAY_SIZE(asked); i++)
+		asked[i] = expect_request(servers);
+	expect_silence(clients);
+	for (size_t i = 0; i < ARRAY_SIZE(asked); i++) {
+		destroy(&asked[i]);
+		destroy(&asking[i]);
+	}
+	destroy(&listener);
+	rdma_destroy_event_channel(clients);
+	rdma_destroy_event_channel(servers);
+}
+
+enum { CLIENT_QPN = 0x7001, SERVER_QPN = 0x7002, OTHER_QPN = 0x7003 };
+
+static void ask_as(struct pair *pair, uint32_t qpn)
+{
+	pair->client =
+		new_client(pair->client_channel, RDMA_PS_TCP, LOOPBACK, port_of(pair->listener));
+	expect_ok(rdma_connect(pair->client, &(struct rdma_conn_param){ .qp_num = qpn }));
+}
+
+static void answer_as(struct pair *pair, uint32_t qpn)
+{
+	pair->server = expect_request(pair->server_channel);
+	expect_ok(rdma_accept(pair->server, &(struct rdma_conn_param){ .qp_num = qpn }));
+}
+
+static void establish_by_hand(struct pair *pair)
+{
+	expect_event(pair->client_channel, RDMA_CM_EVENT_CONNECT_RESPONSE, 0);
+	expect_ok(rdma_establish(pair->client));
+	expect_event(pair->server_channel, RDMA_CM_EVENT_ESTABLISHED, 0);
+}
+
+static struct pair connected_by_number(void)
+{
+	struct pair pair = pair_open(LOOPBACK);
+
+	destroy(&pair.client);
+	ask_as(&pair, CLIENT_QPN);
+	answer_as(&pair, SERVER_QPN);
+	establish_by_hand(&pair);
+	return pair;
+}
+
+/* The client's goodbye is lost, and it comes back with the same QP number. */
+static void stale_req(void **state)
+{
+	struct pair pair = connected_by_number();
+
+	(void)state;
+	destroy(&pair.client);
+	ask_as(&pair, CLIENT_QPN);
+	expect_event(pair.client_channel, RDMA_CM_EVENT_REJECTED, REJ_STALE);
+	assert_ptr_equal(expect_event(pair.server_channel, RDMA_CM_EVENT_DISCONNECTED, 0)->is.id,
+			 pair.server);
+	destroy(&pair.client);
+	destroy(&pair.server);
+	ask_as(&pair, CLIENT_QPN);
+	answer_as(&pair, SERVER_QPN);
+	establish_by_hand(&pair);
+	pair_close(&pair);
+}
+
+/* The same for the server. The new client knows nothing of it: its next REQ succeeds. */
+static void stale_rep(void **state)
+{
+	struct pair pair = connected_by_number();
+	struct rdma_cm_id *old = pair.client;
+
+	(void)state;
+	destroy(&pair.server);
+	ask_as(&pair, OTHER_QPN);
+	answer_as(&pair, SERVER_QPN);
+	expect_event(pair.server_channel, RDMA_CM_EVENT_REJECTED, REJ_STALE);
+	assert_ptr_equal(expect_event(pair.client_channel, RDMA_CM_EVENT_DISCONNECTED, 0)->is.id,
+			 old);
+	destroy(&old);
+	destroy(&pair.server);
+	answer_as(&pair, SERVER_QPN);
+	establish_by_hand(&pair);
+	pair_close(&pair);
+}
+
+/* The ACK timeout makes timewait last for hours, and the QPs go round all numbers many times. */
+static void timewait_keeps_its_qp_number(void **state)
+{
+	struct pair pair = pair_connected_with(0, 31);
+	struct ibv_qp_init_attr attr = { .cap = { 1, 1, 1, 1, 0 }, .qp_type = IBV_QPT_RC };
+
+	(void)state;
+	hang_up(pair.client, pair.server);
+
+	uint32_t numbers[] = { pair.client->qp->qp_num, pair.server->qp->qp_num };
+
+	destroy(&pair.client);
+	destroy(&pair.server);
+	await_status(
+		"(.timewait | length) == 2 and any($fabric.dying[]; test(\"held by.*timewait\"))");
+	attr.send_cq = attr.recv_cq = ibv_create_cq(pair.listener->verbs, 1, NULL, NULL, 0);
+	for (int i = 0; i < 300000; i++) {
+		struct ibv_qp *qp = ibv_create_qp(pair.listener->pd, &attr);
+
+		assert_non_null(qp);
+		assert_int_not_equal(qp->qp_num, numbers[0]);
+		assert_int_not_equal(qp->qp_num, numbers[1]);
+		assert_int_equal(ibv_destroy_qp(qp), 0);
+	}
+	assert_int_equal(ibv_destroy_cq(attr.send_cq), 0);
+	pair_close(&pair);
+}
+
+/* Says when it is ready for its daemon to be killed. */
+static void daemon_dies(void **state)
+{
+	struct pair pair = pair_connected(LOOPBACK);
+	struct rdma_cm_event *event;
+
+	(void)state;
+	puts("connected");
+	fflush(stdout);
+	expect_event(pair.client_channel, RDMA_CM_EVENT_DEVICE_REMOVAL, 0);
+	expect_event(pair.server_channel, RDMA_CM_EVENT_DEVICE_REMOVAL, 0);
+	expect_errno(rdma_get_cm_event(pair.client_channel, &event), ENODEV);
+	expect_errno(rdma_disconnect(pair.client), ENODEV);
+	pair_close(&pair);
+}
+
+int main(int argc, char **argv)
+{
+	const struct CMUnitTest scenes[] = {
+		cmocka_unit_test(every_dreq_lost),
+		cmocka_unit_test(every_req_lost),
+		cmocka_unit_test(destroy_with_a_silent_peer),
+		cmocka_unit_test(dreq_after_a_lost_rtu),
+		cmocka_unit_test(notify_then_disconnect_at_once),
+		cmocka_unit_test(crossing_dreqs),
+		cmocka_unit_test(client_gives_up_after_the_accept),
+		cmocka_unit_test(slow_server),
+		cmocka_unit_test(every_message_repeated),
+		cmocka_unit_test(backlog),
+		cmocka_unit_test(stale_req),
+		cmocka_unit_test(stale_rep),
+		cmocka_unit_test(timewait_keeps_its_qp_number),
+		cmocka_unit_test(daemon_dies),
+	};
+
+	for (size_t i = 0; argc == 2 && i < ARRAY_SIZE(scenes); i++) {
+		const struct CMUnitTest scene[] = { scenes[i] };
+
+		if (strcmp(argv[1], scenes[i].name) == 0)
+			return cmocka_run_group_tests(scene, NULL, NULL);
+	}
+	fputs("usage: cm_scene NAME\n", stderr);
+	return 2;
+}
