@@ -242,5 +242,6 @@ void cm_ids_client_gone(struct client *client)
 {
 	/* Destroying a listener removes other entries too. */
 	while (client->state[SERVICE_CM])
+		// NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it has moved the table's head on
 		entry_destroy(client->state[SERVICE_CM]);
 }

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "base/os.h"
+#include "daemon/adapter_service.h"
 #include "daemon/cm_tap.h"
 #include "daemon/cm_wire.h"
 #include "daemon/fabric.h"
@@ -41,10 +42,13 @@ static void send_mad(void *context, struct cm_adapter *adapter, const struct cm_
 
 static void hold_qpn(void *context, struct cm_adapter *adapter, uint32_t qpn, bool held)
 {
-	(void)context;
+	const struct cm_station *station = context;
+
 	(void)adapter;
-	(void)qpn;
-	(void)held;
+	if (held)
+		adapter_qpn_hold(station->node, qpn);
+	else
+		adapter_qpn_release(station->node, qpn);
 }
 
 static void trace(void *context, const struct cm_trace *step)
