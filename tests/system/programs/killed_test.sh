@@ -31,14 +31,14 @@ test_writes_to_a_killed_server_fail() {
 	local port perftest
 
 	port=$(free_port)
-	perftest=(stdbuf -oL "${run[@]}" ib_write_bw -F -R -p "$port" -n 100000000 --noPeak)
+	perftest=(stdbuf -oL "${run[@]}" ib_write_bw -F -p "$port" --qp-timeout 12 -n 100000000 --noPeak)
 	start server "${perftest[@]}"
-	wait_rdma "$port"
+	wait_tcp "$port"
 	start client "${perftest[@]}" 127.0.0.1
 	wait_until grep -q '#bytes' client.log
 	stop server KILL
 	finish client any
-	expect_match client.log 'Failed status (12|5):'
+	expect_match client.log 'Failed status 12:'
 }
 
 run_cases_on_both_paths
