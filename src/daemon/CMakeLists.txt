@@ -9,4 +9,3 @@ target_link_libraries(nohca_daemon PUBLIC nohca_control nohca_cm nohca_tap PkgCo
 add_executable(nohcad main.c)
 target_link_libraries(nohcad nohca_daemon)
 set_target_properties(nohcad PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec/nohca)
-install(TARGETS nohcad DESTINATION libexec/nohca)

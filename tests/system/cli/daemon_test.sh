@@ -88,18 +88,22 @@ test_leaving_never_turns_a_newcomer_away() {
 	done
 }
 
-test_a_child_that_outlives_its_run_keeps_the_device() {
+# Returns once two daemons in turn have started, found themselves unused, and left.
+let_graces_pass() {
 	local witness
 
-	nohca run --private python3 -c '
-import subprocess
-subprocess.Popen(["sh", "-c", "until [ -e go ]; do sleep 0.05; done; ibv_devinfo >late.log; : >end"],
-                 close_fds=True, start_new_session=True)'
-	# Two daemons that start later have come and gone before the child opens its device.
 	for _ in 1 2; do
 		witness=$(nohca run --private nohca status --json | jq .daemon_pid)
 		wait_until is_dead "$witness"
 	done
+}
+
+test_a_child_that_outlives_its_run_keeps_the_device() {
+	nohca run --private python3 -c '
+import subprocess
+subprocess.Popen(["sh", "-c", "until [ -e go ]; do sleep 0.05; done; ibv_devinfo >late.log; : >end"],
+                 close_fds=True, start_new_session=True)'
+	let_graces_pass
 	: >go
 	wait_until test -e end
 	expect_match late.log PORT_ACTIVE
@@ -107,16 +111,18 @@ subprocess.Popen(["sh", "-c", "until [ -e go ]; do sleep 0.05; done; ibv_devinfo
 }
 
 test_a_command_without_the_library_keeps_its_run() {
-	local witness
+	local bare=(env -u LD_PRELOAD sh -c 'echo $$ && exec sleep 600') name
 
-	start job nohca run --fabric bare env -u LD_PRELOAD sh -c 'echo ready && exec sleep 600'
-	wait_until grep -q ready job.log
-	for _ in 1 2; do
-		witness=$(nohca run --private nohca status --json | jq .daemon_pid)
-		wait_until is_dead "$witness"
+	start new nohca run --fabric new "${bare[@]}"
+	start old strace -o /dev/null -e inject=pidfd_open:error=ENOSYS nohca run --fabric old "${bare[@]}"
+	wait_until test -s new.log -a -s old.log
+	let_graces_pass
+	for name in new old; do
+		expect_equal "$(query '.nodes[0].runs[0].pid' --fabric "$name")" "$(<"$name.log")"
+		kill "$(<"$name.log")"
+		finish "$name" any 2>/dev/null
 	done
-	expect_equal "$(query '.nodes[0].runs[0].pid' --fabric bare)" "${PID[job]}"
-	stop job
+	wait_idle
 }
 
 test_sigterm_ends_it_cleanly() {
