@@ -99,7 +99,9 @@ static void capture(struct tap *tap, const struct tapped_packet *tapped)
 	const struct roce_route route = { .source = tapped->packet.source,
 					  .destination = tapped->packet.destination,
 					  .source_port = GSI_SOURCE_PORT,
-					  .hop_limit = GSI_HOP_LIMIT };
+					  .hop_limit = GSI_HOP_LIMIT,
+					  /* Wireshark marks IPv6 without one as an error. */
+					  .udp_checksum = !gid_is_ipv4(&tapped->packet.source) };
 	const struct roce_packet packet = { .opcode = ROCE_UD + ROCE_SEND_ONLY,
 					    .pkey = DEVICE_PKEY,
 					    .dest_qpn = MAD_QPN,

@@ -13,6 +13,7 @@ enum {
 	IPV4_FIRST_BYTE = 0x45, /* the version, and a header without options */
 	IPV4_DONT_FRAGMENT = 0x4000,
 	IPV4_CHECKSUM_OFFSET = 10,
+	UDP_CHECKSUM_OFFSET = 6,
 	IPV4_ADDRESS_SIZE = 4,
 	IPV6_VERSION = 6,
 	FLOW_LABEL_BITS = 20,
@@ -76,17 +77,28 @@ uint32_t roce_icrc(const struct roce_route *route, const uint8_t *packet, size_t
 				packet + rest, size - rest);
 }
 
-static void fill_ipv4_checksum(uint8_t header[IPV4_SIZE])
+/* The Internet checksum (RFC 1071) of an even number of bytes and of `sum`, stored at `field`. */
+static void fill_checksum(uint8_t *field, const uint8_t *bytes, size_t size, uint32_t sum)
 {
-	struct reader reader = reader_over(header, IPV4_SIZE);
-	struct writer writer = writer_over(header + IPV4_CHECKSUM_OFFSET, sizeof(uint16_t));
-	uint32_t sum = 0;
+	struct reader reader = reader_over(bytes, size);
+	struct writer writer = writer_over(field, sizeof(uint16_t));
 
 	while (reader.left)
 		sum += read_be16(&reader);
 	while (sum > UINT16_MAX)
 		sum = (sum & UINT16_MAX) + (sum >> 16);
-	write_be16(&writer, ~sum);
+	/* Of the two ways to write zero, UDP takes the plain one for "none". */
+	write_be16(&writer, sum == UINT16_MAX ? sum : ~sum);
+}
+
+/* The addresses come just before the UDP header, so they are summed in one go with it. */
+static void fill_udp_checksum(const struct roce_route *route, uint8_t *udp, size_t size)
+{
+	size_t addresses =
+		2 * (gid_is_ipv4(&route->destination) ? IPV4_ADDRESS_SIZE : sizeof(struct gid));
+
+	fill_checksum(udp + UDP_CHECKSUM_OFFSET, udp - addresses, addresses + size,
+		      IPPROTO_UDP + size);
 }
 
 int roce_frame_encode(const struct roce_route *route, const struct roce_packet *packet,
@@ -104,9 +116,12 @@ int roce_frame_encode(const struct roce_route *route, const struct roce_packet *
 		return size;
 	write_headers(&writer, route, size, 0);
 	if (gid_is_ipv4(&route->destination))
-		fill_ipv4_checksum(buffer);
+		fill_checksum(buffer + IPV4_CHECKSUM_OFFSET, buffer, IPV4_SIZE, 0);
 	write_span(&writer, size);
 	write_be32(&writer, __builtin_bswap32(roce_icrc(route, buffer + offset, size)));
+	if (route->udp_checksum)
+		fill_udp_checksum(route, buffer + offset - UDP_SIZE,
+				  UDP_SIZE + size + ROCE_ICRC_SIZE);
 	return (int)(capacity - writer.left);
 }
 
@@ -170,7 +185,7 @@ int roce_frame_decode(struct roce_route *route, struct roce_packet *packet, cons
 
 	uint16_t port = read_be16(&reader), udp_size = read_be16(&reader);
 
-	read_be16(&reader);
+	route->udp_checksum = read_be16(&reader);
 	if (reader.overrun)
 		return -EMSGSIZE;
 	if (ip_payload_size < 0 || port != ROCE_UDP_PORT)

@@ -13,13 +13,14 @@ enum {
 	ROCE_FRAME_OVERHEAD = 40 + 8 + ROCE_ICRC_SIZE, /* at most */
 };
 
-/* The IP and UDP headers. As Linux sends them, they have Don't Fragment and no UDP checksum. */
+/* The IP and UDP headers. IPv4 always has Don't Fragment and no options. */
 struct roce_route {
 	struct gid source, destination;
 	uint32_t flow_label; /* IPv6 only */
 	uint16_t ip_id;	     /* IPv4 only */
 	uint16_t source_port;
 	uint8_t traffic_class, hop_limit;
+	bool udp_checksum; /* adapters send none; a decoder leaves checking it to the ICRC */
 };
 
 /*
