@@ -17,6 +17,7 @@ struct cm_station {
 	struct cm_adapter *adapter;
 	uint32_t next_psn; /* of QP 1 */
 	struct timer linger;
+	uint32_t requests_on_port[UINT16_MAX + 1]; /* ids that a listener brought */
 };
 
 static inline struct cm_station *cm_station_of(const struct node *node)

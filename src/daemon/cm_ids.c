@@ -8,7 +8,7 @@
 #define HASH_NONFATAL_OOM 1
 #include <uthash.h>
 
-#include "daemon/cm_host.h"
+#include "daemon/cm_grace.h"
 #include "daemon/cm_tap.h"
 #include "daemon/run.h"
 #include "daemon/wait.h"
@@ -18,6 +18,7 @@ struct entry {
 	uint64_t key;
 	struct client *client;
 	struct cm_id *id;
+	uint32_t *tally; /* of a request: its port's count in the station */
 	UT_hash_handle hh;
 };
 
@@ -49,6 +50,8 @@ static void entry_remove(struct entry *entry)
 {
 	struct entry *table = entry->client->state[SERVICE_CM];
 
+	if (entry->tally)
+		--*entry->tally;
 	HASH_DELETE(hh, table, entry);
 	entry->client->state[SERVICE_CM] = table;
 	free(entry);
@@ -105,16 +108,26 @@ static void notify(const struct entry *entry, uint64_t listener_key, const struc
 	client_notify(entry->client, &CONTROL_MESSAGE(CM_NOTICE, &update, ));
 }
 
+static uint16_t port_of(const struct cm_id *id)
+{
+	struct cm_id_status status;
+
+	cm_id_status(id, &status);
+	return status.source.port;
+}
+
 int cm_ids_request(void *context, struct cm_id *listener, struct cm_id *id,
 		   const struct cm_event *event)
 {
 	static uint64_t last_key = 1;
 	const struct entry *parent = cm_id_context(listener);
-	const struct entry *entry = entry_add(parent->client, last_key += CM_KEY_STEP, id);
+	struct entry *entry = entry_add(parent->client, last_key += CM_KEY_STEP, id);
+	struct cm_station *station = context;
 
-	(void)context;
 	if (!entry)
 		return -ENOMEM;
+	entry->tally = &station->requests_on_port[port_of(listener)];
+	++*entry->tally;
 	cm_tap_event(entry->client, true, event);
 	notify(entry, parent->key, event);
 	return 0;
@@ -148,13 +161,12 @@ void cm_ids_discard(void *context, struct cm_id *id)
 
 static int listen_and_tell(const struct entry *entry, int backlog)
 {
-	struct cm_id_status status;
 	int error = cm_id_listen(entry->id, backlog);
 
 	if (error)
 		return error;
-	cm_id_status(entry->id, &status);
-	wait_port_listens(entry->client->node, status.source.port);
+	wait_port_listens(entry->client->node, port_of(entry->id));
+	cm_grace_end(cm_station_of(entry->client->node), port_of(entry->id));
 	return 0;
 }
 

@@ -4,11 +4,13 @@
  * A host outlives its programs: it goes on repeating a DREQ, sits out timewait, and answers a DREQ
  * whose DREP was lost. All that is for the sake of other programs, so it ends when none is left.
  */
+#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 
 #include "base/os.h"
 #include "daemon/adapter_service.h"
+#include "daemon/cm_grace.h"
 #include "daemon/cm_tap.h"
 #include "daemon/cm_wire.h"
 #include "daemon/fabric.h"
@@ -30,12 +32,15 @@ static void send_mad(void *context, struct cm_adapter *adapter, const struct cm_
 {
 	struct cm_station *station = context;
 	struct cm_mad mad;
+	int error = cm_mad_decode(&mad, packet->mad, MAD_SIZE);
 
 	(void)adapter;
-	if (cm_mad_decode(&mad, packet->mad, MAD_SIZE) == 0 && mad.kind == CM_MAD_DREP &&
+	assert(error == 0);
+	if (mad.kind == CM_MAD_DREP &&
 	    node_owning(station->node, &packet->destination) != station->node)
 		timer_start(&loop_timers, &station->linger, os_now_ns() + LINGER_NS / speedup);
-	cm_wire_send(station, packet, owner);
+	if (!cm_grace_hold(station, packet, &mad, owner, speedup))
+		cm_wire_send(station, packet, owner);
 	if (send)
 		cm_mad_sent(send);
 }
@@ -79,6 +84,7 @@ static void node_removed(struct node *node)
 	struct cm_station *station = cm_station_of(node);
 
 	timer_stop(&loop_timers, &station->linger);
+	cm_grace_forget(station);
 	if (station->core)
 		cm_node_destroy(station->core);
 	free(station);

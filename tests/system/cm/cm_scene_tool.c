@@ -5,6 +5,7 @@
 #include "kit.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
 #define SENT(kind) "([.cm_messages[] | select(.message == \"" kind "\").sent] | add)"
 
@@ -257,6 +258,15 @@ static void timewait_keeps_its_qp_number(void **state)
 	pair_close(&pair);
 }
 
+/* Asks once, and stays until it is killed. */
+static void asks_and_stays(void **state)
+{
+	(void)state;
+	expect_ok(rdma_connect(new_client(new_channel(), RDMA_PS_TCP, LOOPBACK, 1), fresh_param()));
+	for (;;)
+		pause();
+}
+
 /* Says when it is ready for its daemon to be killed. */
 static void daemon_dies(void **state)
 {
@@ -289,6 +299,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test(stale_req),
 		cmocka_unit_test(stale_rep),
 		cmocka_unit_test(timewait_keeps_its_qp_number),
+		cmocka_unit_test(asks_and_stays),
 		cmocka_unit_test(daemon_dies),
 	};
 

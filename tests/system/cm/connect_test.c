@@ -3,6 +3,7 @@
 
 #include <rdma/rdma_verbs.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -168,6 +169,31 @@ static void a_listener_takes_only_its_unread_requests_with_it(void **state)
 	pair_close(&pair);
 }
 
+static void a_server_with_a_connection_gets_time_to_listen_again(void **state)
+{
+	struct pair pair = pair_connected(LOOPBACK);
+	uint16_t port = port_of(pair.listener);
+	struct rdma_cm_id *second, *served;
+
+	(void)state;
+	destroy(&pair.listener);
+	second = new_client(pair.client_channel, RDMA_PS_TCP, LOOPBACK, port);
+	pair.listener = new_id(pair.server_channel, RDMA_PS_TCP);
+	expect_ok(rdma_bind_addr(pair.listener, address(LOOPBACK, port)));
+	expect_ok(rdma_connect(second, fresh_param()));
+	expect_ok(rdma_listen(pair.listener, 0));
+	served = expect_request(pair.server_channel);
+	destroy(&second);
+	destroy(&served);
+
+	destroy(&pair.listener);
+	second = new_client(pair.client_channel, RDMA_PS_TCP, LOOPBACK, port);
+	expect_ok(rdma_connect(second, fresh_param()));
+	expect_event(pair.client_channel, RDMA_CM_EVENT_REJECTED, REJ_NO_LISTENER);
+	destroy(&second);
+	pair_close(&pair);
+}
+
 static void an_id_without_a_qp_establishes_by_hand(void **state)
 {
 	struct pair pair = pair_open(LOOPBACK);
@@ -238,21 +264,24 @@ static void a_datagram_service_is_looked_up(void **state)
 	pair_close(&pair);
 }
 
-/* The child connects, reads `events` events, and is killed. */
-static pid_t start_victim(uint16_t port, int events)
+/* The child connects, and waits to be killed. */
+static pid_t start_victim(uint16_t port, bool establishes)
 {
 	pid_t pid = fork();
 
 	expect_ok(pid);
 	if (pid)
 		return pid;
+	/* A failure must not make the child go on with the other tests. */
+	setenv("CMOCKA_TEST_ABORT", "1", 1);
 
 	struct rdma_cm_id *id = new_client(new_channel(), RDMA_PS_TCP, LOOPBACK, port);
 
-	add_qp(id);
-	expect_ok(rdma_connect(id, NULL));
-	if (events)
-		expect_event(id->channel, RDMA_CM_EVENT_ESTABLISHED, 0);
+	expect_ok(rdma_connect(id, fresh_param()));
+	if (establishes) {
+		expect_event(id->channel, RDMA_CM_EVENT_CONNECT_RESPONSE, 0);
+		expect_ok(rdma_establish(id));
+	}
 	for (;;)
 		pause();
 }
@@ -266,7 +295,7 @@ static void kill_victim(pid_t pid)
 static void a_killed_process_says_goodbye(void **state)
 {
 	struct pair pair = pair_open(LOOPBACK);
-	pid_t victim = start_victim(port_of(pair.listener), 1);
+	pid_t victim = start_victim(port_of(pair.listener), true);
 
 	(void)state;
 	pair.server = expect_request(pair.server_channel);
@@ -275,8 +304,9 @@ static void a_killed_process_says_goodbye(void **state)
 	kill_victim(victim);
 	expect_event(pair.server_channel, RDMA_CM_EVENT_DISCONNECTED, 0);
 	destroy(&pair.server);
+	await_status(".connections == []");
 
-	victim = start_victim(port_of(pair.listener), 0);
+	victim = start_victim(port_of(pair.listener), false);
 	pair.server = expect_request(pair.server_channel);
 	pair_accept(&pair);
 	await_status("any(.connections[]; .state | test(\"^(REP_RCVD|MRA_REP_SENT)\"))");
@@ -322,6 +352,7 @@ int main(void)
 		cmocka_unit_test(nobody_listening_differs_from_a_refusal),
 		cmocka_unit_test(accepting_fails_once_the_client_has_given_up),
 		cmocka_unit_test(a_listener_takes_only_its_unread_requests_with_it),
+		cmocka_unit_test(a_server_with_a_connection_gets_time_to_listen_again),
 		cmocka_unit_test(an_id_without_a_qp_establishes_by_hand),
 		cmocka_unit_test(synchronous_calls_return_the_outcome),
 		cmocka_unit_test(a_datagram_service_is_looked_up),

@@ -59,13 +59,25 @@ test_idle_rules_are_reported_and_the_status_is_kept() {
 }
 
 test_the_ladder_shows_messages_states_and_faults() {
-	ping_pair 127.0.0.1 --node left --trace --fault 'drop REP nth=1' --fault 'delay RTU by=5ms'
+	local line='^nohca +[0-9]+\.[0-9]{3} ms +' ids='[0-9a-f]{8}>[0-9a-f]{8}'
+
+	pair rdma 7174 nohca run --speedup 20 --node b --address 127.0.0.2 rping -s -C 1 --- \
+		nohca run --node a --trace --fault 'drop REP nth=1 from=b' --fault 'delay RTU by=5ms' \
+		--fault 'drop cm from=a to=a' rping -c -a 127.0.0.2 -C 1
+	expect_match client.log "${line}a -+ REQ -+> b  $ids tcp port 7174 "
+	expect_match client.log "${line}a x-+ REP -+ b  $ids .*\[dropped\]$"
+	expect_match client.log "${line}a <-+ REP -+ b  $ids qpn [^[]*$"
+	expect_match client.log "${line}a +[0-9a-f]{8} [A-Z_]+ => REP_RCVD on REP$"
+	expect_match client.log "${line}a -+ RTU -+> b  $ids  \[delayed by 5 ms\]$"
+	expect_match client.log "${line}a -+ DREQ -+> b "
+	expect_match client.log "'drop cm from=a to=a' never matched"
+	expect_no_match server.log '^nohca'
 }
 
-test_a_rule_covers_only_its_own_run() {
-	start unlucky nohca run --speedup 20 --trace --fault 'drop cm' -- sh -c \
-		'nohca run rping -c -a 127.0.0.1 -p 7000; exec rping -s -a 127.0.0.1 -p 7001'
-	wait_until grep -q dropped unlucky.log
+test_a_rule_covers_its_run_and_those_nested_in_it() {
+	start unlucky nohca run --speedup 20 --trace --fault 'drop cm' -- \
+		nohca run cm_scene asks_and_stays
+	wait_until grep -q -- '- REQ .*dropped' unlucky.log
 	ping_pair 127.0.0.1
 	stop unlucky
 	expect_no_match unlucky.log 'port 7174'
@@ -101,34 +113,34 @@ test_wireshark_reads_the_capture() {
 		ping_pair "$address" --pcap cm.pcap --fault 'drop REQ nth=1'
 		fields cm.pcap infiniband.mad.attributeid >kinds.log
 		expect_match kinds.log '^0x0010 0x0010 .*0x0013 .*0x0014 .*0x0015'
-		expect_equal "$(tshark -n -r cm.pcap -o ip.check_checksum:TRUE 2>/dev/null -Y \
+		expect_equal "$(tshark -n -r cm.pcap -o ip.check_checksum:TRUE \
+			-o udp.check_checksum:TRUE 2>/dev/null -Y \
 			'_ws.malformed || _ws.expert.severity == error || !infiniband.deth')" ''
 	done
 	fields cm.pcap infiniband.cm.req.serviceid.dport >ports.log
 	expect_match ports.log '^0x1c06 0x1c06'
 }
 
-test_a_capture_that_fills_the_disk_fails_the_run() {
-	expect_status 125 bash -c 'ulimit -f 1; exec "$@"' - nohca run --pcap cm.pcap -- sh -c \
-		'for i in 1 2 3; do rping -c -a 127.0.0.1 >/dev/null 2>&1; done; true'
+# The daemon is started first, so that the limit is not its own.
+test_a_capture_that_cannot_grow_fails_the_run() {
+	start server nohca run rping -s -a 127.0.0.1 -C 1
+	wait_rdma 7174
+	expect_status 125 bash -c 'ulimit -Sf 1; exec "$@"' - nohca run --pcap cm.pcap -- \
+		bash -c 'ulimit -Sf hard; exec rping -c -a 127.0.0.1 -C 1'
 	expect_match err.log "^nohca: --pcap: cannot write 'cm.pcap': File too large"
+	finish server
 }
 
 # A thousand connections give more than the pipe and the socket hold.
 test_an_unread_trace_holds_nobody_up() {
-	mkfifo trace
-	exec {reader}<>trace
+	local trace
+
 	start server nohca run ucmatose -c 1000 -C 1
 	wait_rdma 7471
-	start client bash -c 'exec nohca run --trace ucmatose -c 1000 -C 1 -s 127.0.0.1 2>trace'
+	exec {trace}< <(nohca run --trace ucmatose -c 1000 -C 1 -s 127.0.0.1 2>&1 >client.log)
 	finish server
-	has_ended "${PID[client]}" && fail "the run ended before its trace was read"
-	start reader cat trace
-	wait_until test -s reader.log
-	exec {reader}<&-
-	finish client
-	expect_equal "$(timeout "$PATIENCE" grep -c -- '- RTU -' reader.log)" 1000
-	rm trace
+	expect_equal "$(grep -c -- '- RTU -' <&"$trace")" 1000
+	exec {trace}<&-
 }
 
 test_status_shows_listeners_and_connections() {

@@ -1,0 +1,80 @@
+#include "daemon/cm_grace.h"
+
+#include <stdlib.h>
+
+#include "base/os.h"
+#include "daemon/cm_wire.h"
+
+#define GRACE_NS NS_PER_S
+
+struct held_request {
+	struct list link;
+	struct timer timer;
+	struct cm_station *from;
+	const struct cm_station *to;
+	uint64_t owner;
+	uint16_t port;
+	struct cm_packet packet;
+};
+
+static struct list held = { &held, &held };
+static size_t held_count;
+
+static void discard(struct held_request *request)
+{
+	timer_stop(&loop_timers, &request->timer);
+	list_remove(&request->link);
+	held_count--;
+	free(request);
+}
+
+static void set_out(struct timer *timer)
+{
+	struct held_request *request = container_of(timer, struct held_request, timer);
+
+	cm_wire_send(request->from, &request->packet, request->owner);
+	discard(request);
+}
+
+bool cm_grace_hold(struct cm_station *from, const struct cm_packet *packet,
+		   const struct cm_mad *mad, uint64_t owner, uint32_t speedup)
+{
+	bool is_req = mad->kind == CM_MAD_REQ;
+
+	if ((!is_req && mad->kind != CM_MAD_SIDR_REQ) || held_count == CM_BACKLOG_MAX)
+		return false;
+
+	uint16_t port = (uint16_t)(is_req ? mad->req.service_id : mad->sidr_req.service_id);
+	const struct node *peer = node_owning(from->node, &packet->destination);
+	const struct cm_station *to = peer ? cm_station_of(peer) : NULL;
+
+	if (!to || !to->requests_on_port[port] || cm_adapter_recipient(to->adapter, mad))
+		return false;
+
+	struct held_request *request = malloc(sizeof *request);
+
+	if (!request)
+		return false;
+	*request = (struct held_request){
+		.from = from, .to = to, .owner = owner, .port = port, .packet = *packet
+	};
+	list_append(&held, &request->link);
+	held_count++;
+	timer_init(&request->timer, set_out);
+	timer_start(&loop_timers, &request->timer, os_now_ns() + GRACE_NS / speedup);
+	return true;
+}
+
+void cm_grace_end(const struct cm_station *at, uint16_t port)
+{
+	list_for_each_safe(request, &held, struct held_request, link)
+		if (request->to == at && request->port == port)
+			set_out(&request->timer);
+}
+
+void cm_grace_forget(const struct cm_station *station)
+{
+	list_for_each_safe(request, &held, struct held_request, link)
+		if (request->from == station || request->to == station)
+			discard(request);
+}
