@@ -30,16 +30,27 @@ static struct offer connect_for_offer(struct rdma_cm_id *id)
 	return offer;
 }
 
+static int compare_times(const void *a, const void *b)
+{
+	double left = *(const double *)a, right = *(const double *)b;
+
+	return (left > right) - (left < right);
+}
+
 static void measure_latency(struct connection *server)
 {
-	double start = seconds();
+	static double round_trips[PINGS];
 
 	for (int i = 0; i < PINGS; i++) {
+		double start = seconds();
+
 		send_message(server, PING);
 		receive_message(server);
+		round_trips[i] = seconds() - start;
 	}
-	printf("latency    %.2f us one way (mean of %d round trips)\n",
-	       (seconds() - start) / PINGS / 2 * 1e6, PINGS);
+	qsort(round_trips, PINGS, sizeof(*round_trips), compare_times);
+	printf("latency    %.2f us one way (median of %d round trips)\n",
+	       round_trips[PINGS / 2] / 2 * 1e6, PINGS);
 }
 
 /* Copies our buffer into the server's, PASSES times, with the send queue kept full. */
