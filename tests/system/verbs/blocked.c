@@ -1,3 +1,4 @@
+/* Whether a call blocks is read from the scheduler, so it does not depend on timing. */
 #include "blocked.h"
 
 #include "pair.h"
@@ -7,11 +8,12 @@
 #include <time.h>
 #include <unistd.h>
 
-char scheduler_state(int id)
+/* The letter that ps shows for a thread of ours. */
+static char scheduler_state(int id)
 {
 	char path[64], line[256] = "";
 
-	snprintf(path, sizeof(path), "/proc/%d/task/%d/stat", id, id);
+	snprintf(path, sizeof(path), "/proc/self/task/%d/stat", id);
 
 	FILE *file = fopen(path, "re");
 

@@ -21,6 +21,3 @@ void start_blocked(struct blocked_call *call, int (*function)(void *), void *arg
 int finish_blocked(struct blocked_call *call);
 /* Signals the thread, with a handler that does not restart calls, until the call returns. */
 int interrupt_blocked(struct blocked_call *call);
-
-/* The letter that ps shows for a process or thread: S sleeps, T is stopped. */
-char scheduler_state(int id);

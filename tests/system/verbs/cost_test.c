@@ -1,10 +1,11 @@
 /* What must cost nothing, counted and not timed: small sends, sleeping, and having many QPs. */
-#include "blocked.h"
 #include "pair.h"
 
 #include <dirent.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>

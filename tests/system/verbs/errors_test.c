@@ -272,6 +272,88 @@ TEST(uc_drops_a_send_that_finds_no_receive)
 	transfer(near, IBV_WR_SEND, 4096, 50);
 }
 
+TEST(a_long_message_stops_at_the_end_of_its_receive)
+{
+	enum { ROOM = 200000 };
+
+	connect_pair(IBV_QPT_RC);
+
+	struct work send = work_of(near, IBV_WR_SEND, 0, ROOM + 1);
+	uint64_t id = post_receive(far, 0, ROOM);
+
+	post(near, &send);
+	expect_failed(near, &send, IBV_WC_REM_INV_REQ_ERR);
+	expect_completion(far, far->recv_cq, id, IBV_WC_LOC_LEN_ERR);
+	note_any_change(far, 0, ROOM);
+}
+
+TEST(a_short_uc_receive_fails_at_the_receiver_alone)
+{
+	connect_pair(IBV_QPT_UC);
+
+	struct work send = work_of(near, IBV_WR_SEND, 0, 100);
+	uint64_t id = post_receive(far, 0, 99);
+
+	perform(near, &send);
+	expect_completion(far, far->recv_cq, id, IBV_WC_LOC_LEN_ERR);
+	expect_state(near, IBV_QPS_RTS);
+}
+
+TEST(a_retry_finds_that_its_buffer_was_deregistered)
+{
+	connect_pair(IBV_QPT_RC);
+	side_register(near, near->pd, 0, 100, 0);
+
+	struct work send = work_of(near, IBV_WR_SEND, 0, 100);
+
+	send.sge[0].lkey = near->extra.lkey;
+	post(near, &send);
+	assert_ok(side_deregister(near));
+	expect_failed(near, &send, IBV_WC_LOC_PROT_ERR);
+}
+
+TEST(packets_larger_than_the_responders_mtu_are_invalid)
+{
+	far->attr.path_mtu = IBV_MTU_512;
+	connect_pair(IBV_QPT_RC);
+	transfer(near, IBV_WR_RDMA_WRITE, 8192, 512);
+
+	struct work write = work_of(near, IBV_WR_RDMA_WRITE, 0, 5000);
+	struct ibv_async_event event;
+
+	post(near, &write);
+	expect_failed(near, &write, IBV_WC_REM_INV_REQ_ERR);
+	assert_true(side_take_event(far, patience_ms(), &event));
+	expect_state(far, IBV_QPS_ERR);
+}
+
+TEST(a_responder_without_resources_serves_no_read_or_atomic)
+{
+	far->attr.max_dest_rd_atomic = 0;
+	create_pair(IBV_QPT_RC);
+	for (size_t i = 0; i < ARRAY_SIZE(operations); i++) {
+		struct work work = work_of(near, operations[i].opcode, START, operations[i].length);
+
+		if (work.wr.opcode == IBV_WR_RDMA_WRITE)
+			continue;
+		reconnect_pair();
+		transfer(near, IBV_WR_RDMA_WRITE, 0, 8);
+		expect_refusal(&work, IBV_WC_REM_INV_REQ_ERR, IBV_EVENT_QP_ACCESS_ERR);
+	}
+}
+
+TEST(a_send_cannot_invalidate_a_region)
+{
+	connect_pair(IBV_QPT_RC);
+
+	struct work send = work_of(near, IBV_WR_SEND_WITH_INV, 0, 8);
+
+	send.wr.invalidate_rkey = far->whole.rkey;
+	expect_refusal(&send, IBV_WC_REM_ACCESS_ERR, IBV_EVENT_QP_ACCESS_ERR);
+	reconnect_pair();
+	transfer(near, IBV_WR_RDMA_WRITE, 0, 8);
+}
+
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
@@ -297,6 +379,12 @@ int main(int argc, char **argv)
 		PAIR_TEST(work_posted_to_a_failed_qp_is_flushed),
 		PAIR_TEST(uc_drops_a_bad_write_and_carries_on),
 		PAIR_TEST(uc_drops_a_send_that_finds_no_receive),
+		PAIR_TEST(a_long_message_stops_at_the_end_of_its_receive),
+		PAIR_TEST(a_short_uc_receive_fails_at_the_receiver_alone),
+		PAIR_TEST(a_retry_finds_that_its_buffer_was_deregistered),
+		PAIR_TEST(packets_larger_than_the_responders_mtu_are_invalid),
+		PAIR_TEST(a_responder_without_resources_serves_no_read_or_atomic),
+		PAIR_TEST(a_send_cannot_invalidate_a_region),
 	};
 
 	return run_pair_tests(tests, ARRAY_SIZE(tests), EVERYWHERE | THROUGH_BOTH_APIS, argc, argv);

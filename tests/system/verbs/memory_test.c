@@ -208,6 +208,16 @@ TEST(bad_input_to_reregistering_leaves_the_region_valid)
 	write_through_extra(START, true);
 }
 
+/* The man page allows only deregistering after this error. */
+TEST(reregistering_unmapped_memory_is_a_fault)
+{
+	side_register(near, near->pd, START, LENGTH, ALL_RIGHTS);
+	assert_int_equal(
+		reregister(near, (struct change){ IBV_REREG_MR_CHANGE_TRANSLATION, .address = 8 }),
+		IBV_REREG_MR_ERR_CMD);
+	assert_int_equal(errno, EFAULT);
+}
+
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
@@ -222,6 +232,7 @@ int main(int argc, char **argv)
 		PAIR_TEST(reregistering_changes_the_range),
 		PAIR_TEST(reregistering_updates_the_description_and_moves_the_hold_on_the_pd),
 		PAIR_TEST(bad_input_to_reregistering_leaves_the_region_valid),
+		PAIR_TEST(reregistering_unmapped_memory_is_a_fault),
 	};
 
 	return run_pair_tests(tests, ARRAY_SIZE(tests), EVERYWHERE | DIRECT_OR_RING, argc, argv);

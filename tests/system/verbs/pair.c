@@ -30,9 +30,9 @@ void refill(struct side *side, size_t offset, size_t length)
 
 static void open_side(struct side *side)
 {
-	memset(&side->init, 0, offsetof(struct side, call) - offsetof(struct side, init));
-	side->init.cap =
-		(struct ibv_qp_cap){ QUEUE_DEPTH, QUEUE_DEPTH, MAX_SGE, MAX_SGE, MAX_INLINE };
+	side->has_srq = false;
+	side->init = (struct ibv_qp_init_attr){ .cap = { QUEUE_DEPTH, QUEUE_DEPTH, MAX_SGE, MAX_SGE,
+							 MAX_INLINE } };
 	side->attr = (struct ibv_qp_attr){
 		.path_mtu = IBV_MTU_1024,
 		.qkey = QKEY,

@@ -72,6 +72,15 @@ static void start_far_process(bool refused)
 	far->pid = pid;
 }
 
+void signal_far(int number)
+{
+	const int change = number == SIGSTOP ? WUNTRACED : number == SIGCONT ? WCONTINUED : 0;
+
+	assert_ok(kill(far->pid, number));
+	assert_int_equal(waitpid(far->pid, NULL, change), far->pid);
+	far->has_ended = number == SIGKILL;
+}
+
 static bool exits_cleanly(pid_t pid)
 {
 	int status;

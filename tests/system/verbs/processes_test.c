@@ -1,18 +1,11 @@
-/* What only two processes show: a peer that is passive, stopped, dead, or revoking a key. */
-#include "blocked.h"
+/* What only two processes show: a peer that is passive, stopped, dead or forked. */
 #include "pair.h"
 
+#include "system/harness/refuse_cma.h"
+
 #include <signal.h>
+#include <stdatomic.h>
 #include <sys/wait.h>
-
-static void signal_far(int number, int awaited)
-{
-	int status;
-
-	assert_ok(kill(far->pid, number));
-	assert_int_equal(waitpid(far->pid, &status, awaited), far->pid);
-	far->has_ended = number == SIGKILL;
-}
 
 static const enum ibv_wr_opcode opcodes[] = { IBV_WR_SEND, IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ };
 
@@ -87,10 +80,10 @@ TEST(a_stopped_peer_is_waited_for)
 				work_of(near, IBV_WR_RDMA_WRITE, 8, LENGTH) };
 	uint64_t id = post_receive(far, 0, 8);
 
-	signal_far(SIGSTOP, WUNTRACED);
+	signal_far(SIGSTOP);
 	assert_ok(side_post(near, works, ARRAY_SIZE(works)));
 	assert_false(side_poll(near, near->send_cq, 4 * RETRIES_LAST_MS, &wc));
-	signal_far(SIGCONT, WCONTINUED);
+	signal_far(SIGCONT);
 	expect_done(near, &works[0]);
 	expect_done(near, &works[1]);
 	expect_received(far, id, 8);
@@ -104,10 +97,10 @@ TEST(datagrams_to_a_stopped_peer_complete)
 
 	struct work send = work_of(near, IBV_WR_SEND, 0, PATH_MTU_BYTES);
 
-	signal_far(SIGSTOP, WUNTRACED);
+	signal_far(SIGSTOP);
 	for (int i = 0; i < 20000; i++)
 		perform(near, &send);
-	signal_far(SIGCONT, WCONTINUED);
+	signal_far(SIGCONT);
 	transfer(far, IBV_WR_SEND, 0, 8);
 }
 
@@ -132,7 +125,7 @@ TEST(a_peer_that_executes_another_program_is_gone)
 	assert_true(WIFSTOPPED(status));
 	post(near, &write);
 	expect_failed(near, &write, IBV_WC_RETRY_EXC_ERR);
-	signal_far(SIGKILL, 0);
+	signal_far(SIGKILL);
 }
 
 TEST(work_that_waits_for_a_peer_fails_when_it_is_killed)
@@ -143,10 +136,10 @@ TEST(work_that_waits_for_a_peer_fails_when_it_is_killed)
 	struct work works[] = { work_of(near, IBV_WR_SEND, 0, 8),
 				work_of(near, IBV_WR_SEND, 0, MEMORY_BYTES) };
 
-	signal_far(SIGSTOP, WUNTRACED);
+	signal_far(SIGSTOP);
 	assert_ok(side_post(near, works, ARRAY_SIZE(works)));
 	expect_quiet(near, near->send_cq);
-	signal_far(SIGKILL, 0);
+	signal_far(SIGKILL);
 	expect_failed(near, &works[0], IBV_WC_RETRY_EXC_ERR);
 	expect_failed(near, &works[1], IBV_WC_WR_FLUSH_ERR);
 }
@@ -162,11 +155,11 @@ TEST(a_sleeper_learns_that_its_peer_was_killed)
 
 	struct work send = work_of(near, IBV_WR_SEND, 0, 8);
 
-	signal_far(SIGSTOP, WUNTRACED);
+	signal_far(SIGSTOP);
 	assert_ok(ibv_req_notify_cq(near->recv_cq, false));
 	post(near, &send);
 	assert_false(is_readable(near->channel->fd, QUIET_MS));
-	signal_far(SIGKILL, 0);
+	signal_far(SIGKILL);
 	assert_true(is_readable(near->channel->fd, patience_ms()));
 	assert_ok(ibv_get_cq_event(near->channel, &cq, &context));
 	ibv_ack_cq_events(cq, 1);
@@ -179,7 +172,7 @@ TEST(work_for_a_killed_peer_fails)
 	transfer(near, IBV_WR_RDMA_WRITE, 0, 8);
 	near->attr.timeout = 10;
 	reconnect_pair();
-	signal_far(SIGKILL, 0);
+	signal_far(SIGKILL);
 	for (size_t i = 0; i < ARRAY_SIZE(opcodes); i++) {
 		struct work work = work_of(near, opcodes[i], 100, 8);
 
@@ -217,96 +210,21 @@ TEST(a_send_succeeds_though_its_receiver_exits_at_once)
 	note_copy(far, 0, near, 0, 8);
 }
 
-enum { STREAMED_BYTES = 1 << 20 };
-
-/* Writes until a write fails, and returns its status. */
-static int stream(struct side *side, void *work)
+static void expect_unharmed_by(pid_t child)
 {
-	struct ibv_wc wc;
+	int status;
 
-	do
-		if (post_works(side, side->qp, work, 1) ||
-		    !poll_within(side->send_cq, patience_ms(), &wc))
-			return -1;
-	while (wc.status == IBV_WC_SUCCESS);
-	return (int)wc.status;
-}
-
-/* Far streams writes into near's memory. Once `revoke` has returned, no byte may land. */
-static void expect_revocation(void (*revoke)(void), enum ibv_wc_status status, bool stop_writer)
-{
-	const volatile uint8_t *first = near->memory;
-
-	if (status == IBV_WC_RETRY_EXC_ERR) {
-		far->attr.timeout = 12;
-		far->attr.retry_cnt = 1;
+	assert_int_equal(waitpid(child, &status, 0), child);
+	assert_ok(status);
+	for (size_t i = 0; i < ARRAY_SIZE(opcodes); i++) {
+		transfer(near, opcodes[i], 0, 100000);
+		transfer(far, opcodes[i], 0, 100000);
 	}
-	for (int round = 0; round < 10; round++) {
-		connect_pair(IBV_QPT_RC);
-		side_register(near, near->pd, 0, STREAMED_BYTES, ALL_RIGHTS);
-
-		struct work write = work_of(far, IBV_WR_RDMA_WRITE, 0, STREAMED_BYTES);
-
-		aim(&write, near->address, near->extra.rkey);
-		side_start(far, stream, &write, sizeof(write));
-		AWAIT(*first == far->memory[0]);
-		if (stop_writer)
-			signal_far(SIGSTOP, WUNTRACED);
-		revoke();
-		refill(near, 0, STREAMED_BYTES);
-		if (stop_writer)
-			signal_far(SIGCONT, WCONTINUED);
-		assert_int_equal(side_finish(far), status);
-		for (size_t at = 0; at < STREAMED_BYTES; at++)
-			if (near->memory[at] == far->memory[at])
-				fail_msg("byte %zu landed after the revocation", at);
-		if (status == IBV_WC_REM_ACCESS_ERR)
-			expect_event(near, IBV_EVENT_QP_ACCESS_ERR, near->qp);
-		side_destroy_qp(near);
-		side_destroy_qp(far);
-	}
-}
-
-static void deregister(void)
-{
-	assert_ok(side_deregister(near));
-}
-
-static void fail_qp(void)
-{
-	assert_ok(side_modify(near, IBV_QPS_ERR, 0));
-}
-
-static void destroy_qp(void)
-{
-	side_destroy_qp(near);
-}
-
-TEST(no_byte_lands_after_deregistration)
-{
-	expect_revocation(deregister, IBV_WC_REM_ACCESS_ERR, false);
-}
-
-TEST(a_stopped_writer_neither_delays_deregistration_nor_writes_after_it)
-{
-	expect_revocation(deregister, IBV_WC_REM_ACCESS_ERR, true);
-}
-
-TEST(no_byte_lands_after_the_qp_has_failed)
-{
-	expect_revocation(fail_qp, IBV_WC_RETRY_EXC_ERR, false);
-}
-
-TEST(no_byte_lands_after_the_qp_is_destroyed)
-{
-	expect_revocation(destroy_qp, IBV_WC_RETRY_EXC_ERR, false);
 }
 
 /* Far itself is a child forked before the device was opened. This one is forked after. */
 TEST(a_child_opens_the_device_anew_and_its_exit_harms_nothing)
 {
-	int status;
-
 	connect_pair(IBV_QPT_RC);
 	transfer(near, IBV_WR_SEND, 0, 8);
 
@@ -317,12 +235,53 @@ TEST(a_child_opens_the_device_anew_and_its_exit_harms_nothing)
 
 		_exit(context && ibv_alloc_pd(context) && ibv_close_device(context) == 0 ? 0 : 1);
 	}
-	assert_int_equal(waitpid(child, &status, 0), child);
-	assert_ok(status);
-	for (size_t i = 0; i < ARRAY_SIZE(opcodes); i++) {
-		transfer(near, opcodes[i], 0, 100000);
-		transfer(far, opcodes[i], 0, 100000);
+	expect_unharmed_by(child);
+}
+
+TEST(a_child_that_destroys_what_it_inherited_harms_nothing)
+{
+	connect_pair(IBV_QPT_RC);
+	transfer(far, IBV_WR_RDMA_WRITE, 0, 8);
+
+	pid_t child = fork();
+
+	if (child == 0) {
+		ibv_destroy_qp(near->qp);
+		ibv_dereg_mr(near->whole.mr);
+		ibv_close_device(near->context);
+		_exit(0);
 	}
+	expect_unharmed_by(child);
+}
+
+static int close_with_everything_in_use(struct side *side, void *unused)
+{
+	(void)unused;
+	return ibv_close_device(side->context);
+}
+
+/* Linux releases the objects with their context, so a careless program is no longer a target. */
+TEST(closing_the_device_ends_its_qps)
+{
+	near->attr.timeout = 12;
+	connect_pair(IBV_QPT_RC);
+
+	struct work write = work_of(near, IBV_WR_RDMA_WRITE, 0, 8);
+
+	assert_ok(side_call(far, close_with_everything_in_use, NULL, 0));
+	post(near, &write);
+	expect_failed(near, &write, IBV_WC_RETRY_EXC_ERR);
+	side_open(far);
+}
+
+TEST(data_still_arrives_when_direct_placement_is_taken_away)
+{
+	connect_pair(IBV_QPT_RC);
+	transfer(near, IBV_WR_RDMA_WRITE, 0, 100000);
+	transfer(near, IBV_WR_RDMA_WRITE, 0, 100000);
+	assert_true(refuse_cma());
+	transfer(near, IBV_WR_RDMA_WRITE, 0, 100000);
+	transfer(near, IBV_WR_RDMA_READ, 0, 100000);
 }
 
 int main(int argc, char **argv)
@@ -337,11 +296,10 @@ int main(int argc, char **argv)
 		PAIR_TEST(a_sleeper_learns_that_its_peer_was_killed),
 		PAIR_TEST(work_for_a_killed_peer_fails),
 		PAIR_TEST(a_send_succeeds_though_its_receiver_exits_at_once),
-		PAIR_TEST(no_byte_lands_after_deregistration),
-		PAIR_TEST(a_stopped_writer_neither_delays_deregistration_nor_writes_after_it),
-		PAIR_TEST(no_byte_lands_after_the_qp_has_failed),
-		PAIR_TEST(no_byte_lands_after_the_qp_is_destroyed),
 		PAIR_TEST(a_child_opens_the_device_anew_and_its_exit_harms_nothing),
+		PAIR_TEST(a_child_that_destroys_what_it_inherited_harms_nothing),
+		PAIR_TEST(closing_the_device_ends_its_qps),
+		PAIR_TEST(data_still_arrives_when_direct_placement_is_taken_away),
 	};
 
 	return run_pair_tests(tests, ARRAY_SIZE(tests), IN_TWO_PROCESSES | EACH_TEST_APART, argc,

@@ -237,6 +237,37 @@ TEST(a_qp_that_is_not_ready_holds_up_no_other)
 		transfer(near, IBV_WR_SEND, i, 100000);
 }
 
+/* With no timer, only the NAK for the second request can bring the first one again. */
+TEST(a_gap_in_the_psns_brings_a_retry_at_once)
+{
+	near->attr.timeout = 0;
+	create_pair(IBV_QPT_RC);
+	advance(near, IBV_QPS_RTS);
+	advance(far, IBV_QPS_INIT);
+
+	struct work lost = work_of(near, IBV_WR_RDMA_READ, 0, 5000);
+	struct work next = work_of(near, IBV_WR_RDMA_WRITE, 8192, 5000);
+
+	post(near, &lost);
+	expect_quiet(far, far->recv_cq);
+	advance(far, IBV_QPS_RTS);
+	post(near, &next);
+	expect_done(near, &lost);
+	expect_done(near, &next);
+	note_copy(near, 0, far, 0, 5000);
+	note_copy(far, 8192, near, 8192, 5000);
+}
+
+TEST(a_repeated_read_is_carried_out_again)
+{
+	connect_pair(IBV_QPT_RC);
+	transfer(near, IBV_WR_RDMA_READ, 0, 5000);
+	transfer(near, IBV_WR_SEND, 8192, 8);
+	assert_ok(side_modify(near, IBV_QPS_RESET, 0));
+	advance(near, IBV_QPS_RTS);
+	transfer(near, IBV_WR_RDMA_READ, 0, 5000);
+}
+
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
@@ -256,6 +287,8 @@ int main(int argc, char **argv)
 		PAIR_TEST(a_write_with_immediate_needs_a_receive),
 		PAIR_TEST(seven_rnr_retries_never_run_out_and_keep_order),
 		PAIR_TEST(a_qp_that_is_not_ready_holds_up_no_other),
+		PAIR_TEST(a_gap_in_the_psns_brings_a_retry_at_once),
+		PAIR_TEST(a_repeated_read_is_carried_out_again),
 	};
 
 	return run_pair_tests(tests, ARRAY_SIZE(tests), EVERYWHERE, argc, argv);

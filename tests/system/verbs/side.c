@@ -114,6 +114,7 @@ static int do_open(struct side *side, void *unused)
 
 void side_open(struct side *side)
 {
+	memset(&side->context, 0, offsetof(struct side, call) - offsetof(struct side, context));
 	assert_int_equal(side_call(side, do_open, NULL, 0), 0);
 }
 
