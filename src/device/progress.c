@@ -54,7 +54,7 @@ static void hand_over(struct adapter *adapter)
 	if (program_polls(adapter) || driving->helper_busy)
 		return;
 	shm_set_attention(&adapter->shm, driving->sleepers ? ATTENTION_SLEEPER : ATTENTION_HELPER);
-	if (adapter_drive(adapter) && adapter_drive(adapter))
+	if (adapter_drive(adapter) && shm_has_arrivals(&adapter->shm))
 		progress_wake_helper(adapter);
 }
 

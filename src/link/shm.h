@@ -47,6 +47,7 @@ void shm_reap(struct shm_port *port);
 
 /* Takes some trains from each peer, and lets waiting QPs send. Returns whether anything moved. */
 bool shm_progress(struct shm_port *port);
+bool shm_has_arrivals(const struct shm_port *port);
 /* Whether shm_progress() has something to send, for which no peer will call. */
 bool shm_can_resume(const struct shm_port *port);
 

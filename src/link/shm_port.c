@@ -7,29 +7,35 @@
 #include "base/shared_memory.h"
 #include "link/shm_peer.h"
 
-int shm_port_open(struct shm_port *port, struct hca *hca, struct shm_access *access)
+/* What fails is left negative or NULL, for shm_port_close(). */
+static int create_parts(struct shm_port *port, struct shm_access *access)
 {
 	void *segment = NULL;
 
+	*access = (struct shm_access){ -1, -1, eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK) };
+	port->doorbell = access->doorbell;
+	if (access->doorbell < 0)
+		return -errno;
+	access->segment = shared_memory_publish("nohca-segment", sizeof *port->segment, &segment);
+	port->segment = segment;
+	if (access->segment < 0)
+		return access->segment;
+	access->bell = shared_memory_create("nohca-bell", sizeof *port->bell);
+	if (access->bell < 0)
+		return access->bell;
+	port->bell = shared_memory_map(access->bell, sizeof *port->bell, true);
+	return port->bell ? 0 : -ENOMEM;
+}
+
+int shm_port_open(struct shm_port *port, struct hca *hca, struct shm_access *access)
+{
 	*port = (struct shm_port){ .hca = hca, .cookie = os_random() };
 	list_init(&port->peers);
 	timer_init(&port->stall_timer, shm_check_stalls);
-	port->doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 
-	int error = port->doorbell < 0 ? -errno : 0;
+	int error = create_parts(port, access);
 
-	*access = (struct shm_access){
-		.segment = shared_memory_publish("nohca-segment", sizeof *port->segment, &segment),
-		.bell = shared_memory_create("nohca-bell", sizeof *port->bell),
-		.doorbell = port->doorbell,
-	};
-	port->segment = segment;
-	port->bell = shared_memory_map(access->bell, sizeof *port->bell, true);
-	if (!error && (!port->segment || !port->bell))
-		error = access->segment < 0 ? access->segment
-			: access->bell < 0  ? access->bell
-					    : -ENOMEM;
-	if (error) {
+	if (error || !port->segment) {
 		os_close(access->segment);
 		os_close(access->bell);
 		shm_port_close(port);
@@ -120,19 +126,11 @@ void shm_mark_gone(struct shm_port *port, uint32_t link_id)
 	}
 }
 
-static struct shm_peer *find_gone(const struct shm_port *port)
-{
-	list_for_each(peer, &port->peers, struct shm_peer, in_port)
-		if (peer->gone)
-			return peer;
-	return NULL;
-}
-
 void shm_reap(struct shm_port *port)
 {
-	struct shm_peer *peer;
-
-	while ((peer = find_gone(port))) {
+	list_for_each_safe(peer, &port->peers, struct shm_peer, in_port) {
+		if (!peer->gone)
+			continue;
 		/* Bounded, since a peer that the daemon has dropped may still be writing. */
 		for (int turn = 0; turn < RING_SLOTS && shm_receive(peer); turn++)
 			;

@@ -222,6 +222,14 @@ bool shm_progress(struct shm_port *port)
 	return moved;
 }
 
+bool shm_has_arrivals(const struct shm_port *port)
+{
+	list_for_each(peer, &port->peers, struct shm_peer, in_port)
+		if (next_arrival(peer))
+			return true;
+	return false;
+}
+
 bool shm_can_resume(const struct shm_port *port)
 {
 	list_for_each(peer, &port->peers, struct shm_peer, in_port)

@@ -41,9 +41,13 @@ static int find_devices(void)
 {
 	static struct lock describing;
 	struct device_info infos[CORE_MAX_ADAPTERS];
-	int count = device_count ? device_count : control_list_devices(infos);
 
-	if (count <= 0 || device_count)
+	if (device_count)
+		return device_count;
+
+	int count = control_list_devices(infos);
+
+	if (count <= 0)
 		return count;
 	lock_acquire(&describing);
 	for (int i = 0; !device_count && i < count; i++)

@@ -83,9 +83,11 @@ void handle_destroy_all(struct context *context);
 /* What most verbs return: 0 or a positive errno value, which some programs expect in errno too. */
 static inline int verb_result(int error)
 {
-	if (unlikely(error))
-		errno = error == -EIDRM ? EINVAL : -error;
-	return error ? errno : 0;
+	int result = error == -EIDRM ? EINVAL : -error;
+
+	if (unlikely(result))
+		errno = result;
+	return result;
 }
 
 /* What the others return: 0 or -1. */

@@ -82,15 +82,19 @@ int handle_destroy(struct handle *handle)
 	return verb_result(error);
 }
 
+static void destroy_kind(struct context *context, enum handle_kind kind)
+{
+	// NOLINTNEXTLINE(clang-analyzer-unix.Malloc): destroy() takes a handle off the list
+	list_for_each_safe(handle, &context->object.children, struct handle, in_context.link) {
+		if (handle->type->kind != kind || destroy(handle, true))
+			continue;
+		event_source_acknowledge(&handle->events, UINT32_MAX);
+		free(allocation_of(handle));
+	}
+}
+
 void handle_destroy_all(struct context *context)
 {
-	for (enum handle_kind kind = 0; kind < HANDLE_KIND_COUNT; kind++) {
-		list_for_each_safe(handle, &context->object.children, struct handle,
-				   in_context.link) {
-			if (handle->type->kind != kind || destroy(handle, true))
-				continue;
-			event_source_acknowledge(&handle->events, UINT32_MAX);
-			free(allocation_of(handle));
-		}
-	}
+	for (enum handle_kind kind = 0; kind < HANDLE_KIND_COUNT; kind++)
+		destroy_kind(context, kind);
 }

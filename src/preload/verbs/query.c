@@ -199,11 +199,10 @@ EXPORT int ibv_query_pkey(struct ibv_context *context, uint8_t port_num, int ind
 
 EXPORT int ibv_get_pkey_index(struct ibv_context *context, uint8_t port_num, __be16 pkey)
 {
-	__be16 entry;
-
-	if (ibv_query_pkey(context, port_num, 0, &entry))
-		return -1;
-	return verb_status(entry == pkey ? 0 : -ENOENT);
+	(void)context;
+	if (port_num != DEVICE_PORT)
+		return verb_status(-EINVAL);
+	return verb_status(pkey == htobe16(DEVICE_PKEY) ? 0 : -ENOENT);
 }
 
 void query_set_ops(struct verbs_context *verbs)
