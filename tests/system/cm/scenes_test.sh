@@ -43,7 +43,7 @@ test_notify_then_disconnect_at_once() {
 }
 
 test_crossing_dreqs() {
-	scene --speedup 4 --fault 'reorder DREQ nth=1 by=60s'
+	scene --speedup 2 --fault 'reorder DREQ nth=1 by=60s'
 	expect_lines 2 'DREQ_SENT => DREQ_RCVD'
 }
 
