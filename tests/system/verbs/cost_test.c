@@ -181,17 +181,6 @@ TEST(small_sends_make_no_system_call_and_allocate_nothing)
 	assert_int_equal(pinger.allocations, 0);
 }
 
-static pid_t daemon_pid(void)
-{
-	/* NOLINTNEXTLINE(cert-env33-c): a fixed command */
-	FILE *output = popen("nohca status --json | jq .daemon_pid", "r");
-	char line[32] = "";
-
-	assert_non_null(fgets(line, sizeof(line), output));
-	assert_ok(pclose(output));
-	return (pid_t)strtol(line, NULL, 10);
-}
-
 /* Of all its threads. It moves whenever one of them runs at all. */
 static uint64_t cpu_time_ns(pid_t pid)
 {

@@ -81,6 +81,17 @@ void signal_far(int number)
 	far->has_ended = number == SIGKILL;
 }
 
+pid_t daemon_pid(void)
+{
+	/* NOLINTNEXTLINE(cert-env33-c): a fixed command */
+	FILE *output = popen("nohca status --json | jq .daemon_pid", "r");
+	char line[32] = "";
+
+	assert_non_null(fgets(line, sizeof(line), output));
+	assert_ok(pclose(output));
+	return (pid_t)strtol(line, NULL, 10);
+}
+
 static bool exits_cleanly(pid_t pid)
 {
 	int status;
