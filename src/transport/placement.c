@@ -27,17 +27,17 @@ static uint64_t find_target(const struct qp *qp, const struct send_wqe *wqe)
 	const struct requester *requester = &qp->requester;
 	const struct gate *gate = placement_peer_gate(qp);
 	struct remote_range range = { wqe->remote.address, wqe->remote.rkey, wqe->length };
+	bool reads = wqe->opcode == IBV_WR_RDMA_READ;
 	uint64_t address;
 
 	/* The PSN matches only if the peer has dealt with everything that was sent before. */
-	if (!gate || !atomic_load(&gate->open) || gate->mtu != qp->attr.path_mtu ||
+	if (!gate || !atomic_load(&gate->open) || (reads && !gate->max_dest_rd_atomic) ||
+	    gate->mtu != qp->attr.path_mtu ||
 	    psn_add(atomic_load(&gate->expected_psn), requester->placed_packets) !=
 		    requester->next_psn)
 		return 0;
 	gate_admit(qp->link->peer_tables, gate, range,
-		   wqe->opcode == IBV_WR_RDMA_READ ? IBV_ACCESS_REMOTE_READ
-						   : IBV_ACCESS_REMOTE_WRITE,
-		   &address);
+		   reads ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_REMOTE_WRITE, &address);
 	return address;
 }
 

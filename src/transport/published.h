@@ -63,6 +63,13 @@ struct gate {
 	X(rnr_naks_received)                                                                       \
 	X(duplicate_requests)                                                                      \
 	X(out_of_sequence)                                                                         \
+	X(early_retransmissions)                                                                   \
+	X(wire_packets_sent)                                                                       \
+	X(wire_packets_received)                                                                   \
+	X(wire_packets_forwarded)                                                                  \
+	X(dropped_bad_icrc)                                                                        \
+	X(dropped_bad_pkey)                                                                        \
+	X(dropped_wrong_destination)                                                               \
 	X(dropped_malformed)                                                                       \
 	X(dropped_unknown_qp)                                                                      \
 	X(dropped_wrong_source)                                                                    \
@@ -117,8 +124,7 @@ static inline enum syndrome gate_admit(const struct published *tables, const str
 				       uint64_t *address)
 {
 	*address = 0;
-	if (!(gate->access & access) ||
-	    (access != IBV_ACCESS_REMOTE_WRITE && !gate->max_dest_rd_atomic))
+	if (!(gate->access & access))
 		return SYNDROME_NAK_INVALID_REQUEST;
 	/* An empty transfer names no memory, so its key is not looked at. */
 	if (!range.length)

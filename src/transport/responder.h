@@ -45,7 +45,7 @@ static inline void responder_ack_sent(struct qp *qp)
 
 /* Room for the response to a new read or atomic, or NULL if the peer has too many outstanding. */
 struct response *response_add(struct qp *qp, enum train_op op, uint32_t psn, uint32_t packets);
-/* Answers a duplicate read or atomic again, if it is remembered. */
+/* Answers a duplicate read or atomic again, if it can be. */
 void response_repeat(struct qp *qp, const struct train *request);
 
 static inline struct outcome outcome_of(enum syndrome syndrome)

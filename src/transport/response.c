@@ -54,22 +54,42 @@ static bool is_repeat_of(const struct qp *qp, const struct response *response,
 		       response->packets - skipped;
 }
 
+static struct response *find_original(const struct qp *qp, const struct train *request)
+{
+	for (uint32_t age = ring_size(); age-- > 0;)
+		if (is_repeat_of(qp, response_at(&qp->responder, age), request))
+			return response_at(&qp->responder, age);
+	return NULL;
+}
+
+/* A read needs no memory of its original, which the peer may have carried out itself. */
+static struct response *stand_in_for_original(struct qp *qp, const struct train *request)
+{
+	struct responder *responder = &qp->responder;
+	uint32_t packets = packets_for(request->remote.range.length, qp->attr.path_mtu);
+
+	/* It must not take the place of an atomic's result, which cannot be had again. */
+	if (request->op != TRAIN_READ || responder->pending_responses ||
+	    packets > psn_distance(request->psn, responder->expected_psn) ||
+	    response_at(responder, 0)->op == TRAIN_ATOMIC_RESPONSE)
+		return NULL;
+	*response_at(responder, 0) = (struct response){ .op = TRAIN_READ_RESPONSE };
+	return response_at(responder, 0);
+}
+
 void response_repeat(struct qp *qp, const struct train *request)
 {
-	for (uint32_t age = ring_size(); age-- > 0;) {
-		struct response *response = response_at(&qp->responder, age);
+	struct response *response = find_original(qp, request);
 
-		if (!is_repeat_of(qp, response, request))
-			continue;
-		/* A read is done again, from where it was asked for. An atomic never is. */
-		if (request->op == TRAIN_READ)
-			response->rest = request->remote.range;
-		response->psn = request->psn;
-		response->begun = false;
-		set_pending(qp, response, true);
-		responder_run(qp);
+	if (!response && !(response = stand_in_for_original(qp, request)))
 		return;
-	}
+	/* A read is done again, from where it was asked for. An atomic never is. */
+	if (request->op == TRAIN_READ)
+		response->rest = request->remote.range;
+	response->psn = request->psn;
+	response->begun = false;
+	set_pending(qp, response, true);
+	responder_run(qp);
 }
 
 static void drop_responses(struct qp *qp)
