@@ -17,19 +17,29 @@ enum adapter_message {
 	/* Notices */
 	ADAPTER_LINK_UP,
 	ADAPTER_LINK_DOWN,
+	ADAPTER_CHANGED, /* the body is the new struct device_info */
 };
 
-/* The descriptors of ATTACH are the first three, the caller's. LINK_UP has the peer's, and rings.
+/*
+ * ATTACH has the caller's first three and, on a node with a network interface, a new socket from
+ * udp_socket_create(). LINK_UP has the peer's three, and the rings.
  */
-enum { ADAPTER_FD_SEGMENT, ADAPTER_FD_BELL, ADAPTER_FD_DOORBELL, ADAPTER_FD_RINGS };
+enum {
+	ADAPTER_FD_SEGMENT,
+	ADAPTER_FD_BELL,
+	ADAPTER_FD_DOORBELL,
+	ADAPTER_FD_RINGS,
+	ADAPTER_FD_SOCKET = ADAPTER_FD_RINGS,
+};
 
 struct adapter_attach {
 	uint32_t index;
 };
 
-/* Comes with the node's board. */
+/* Comes with the node's board and, if a socket was offered, the slot's bound one. */
 struct adapter_attached {
 	uint32_t slot;
+	uint64_t qpn_seed;
 	struct device_info info;
 };
 
@@ -51,6 +61,8 @@ enum { ADAPTER_MAX_GROUP_LINKS = 2048 };
 /* The reply's status counts the links. The caller has them once it has read that many notices. */
 struct adapter_found {
 	uint32_t notices_sent;
+	uint32_t on_wire; /* the destination is on another host, or the group may have members there
+			   */
 	uint32_t link_ids[ADAPTER_MAX_GROUP_LINKS];
 };
 
@@ -59,7 +71,7 @@ struct adapter_membership {
 	uint32_t is_member;
 };
 
-/* The body of both notices. */
+/* The body of LINK_UP and LINK_DOWN. */
 struct adapter_link {
 	uint32_t id;
 	uint8_t side; /* which ring the receiver writes */

@@ -149,6 +149,7 @@ void links_handle_find(struct client *client, struct control_message *message)
 						    : find_process(from, request, &found);
 
 	found.notices_sent = from->notices_sent;
+	found.on_wire = false;
 	client_reply(client, &(struct control_message){
 				     .type = message->type,
 				     .status = count,

@@ -102,7 +102,8 @@ static void handle_attach(struct client *client, struct control_message *message
 		return;
 	}
 
-	struct adapter_attached reply = { endpoint_of(client)->slot, client->node->id.device };
+	struct adapter_attached reply = { endpoint_of(client)->slot, os_random(),
+					  client->node->id.device };
 
 	client_reply(client, &CONTROL_MESSAGE(message->type, &reply, .fd_count = 1,
 					      .fds = { switchboard_of(client->node)->board_fd }));
