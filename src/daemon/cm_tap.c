@@ -37,6 +37,8 @@ struct tap {
 };
 
 static struct list taps = { &taps, &taps };
+/* The communication id that the packet being delivered is for. */
+static uint32_t arriving_at;
 
 bool cm_tap_is_on(void)
 {
@@ -128,6 +130,14 @@ void cm_tap_capture(const struct tapped_packet *packet)
 			capture(tap, packet);
 }
 
+void cm_tap_arrive(const struct tapped_packet *packet)
+{
+	struct cm_mad mad;
+
+	arriving_at = cm_mad_decode(&mad, packet->packet.mad, MAD_SIZE) == 0 ? mad.remote_id : 0;
+	cm_tap_capture(packet);
+}
+
 static void describe_step(const struct cm_trace *step, char text[LADDER_LINE_SIZE])
 {
 	int used = 0;
@@ -144,6 +154,7 @@ static void describe_step(const struct cm_trace *step, char text[LADDER_LINE_SIZ
 
 void cm_tap_step(const struct node *node, const struct cm_trace *step)
 {
+	uint32_t id = step->local_id ? step->local_id : arriving_at;
 	char text[LADDER_LINE_SIZE];
 
 	list_for_each(tap, &taps, struct tap, link) {
@@ -154,7 +165,7 @@ void cm_tap_step(const struct node *node, const struct cm_trace *step)
 			ladder_mark_asker(&tap->ladder, step->local_id);
 		describe_step(step, text);
 		draw(tap, ladder_note(&tap->ladder, os_now_ns(), node->id.name,
-				      ladder_is_asker(&tap->ladder, step->local_id), text));
+				      ladder_is_asker(&tap->ladder, id), text));
 	}
 }
 

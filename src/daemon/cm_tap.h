@@ -24,7 +24,9 @@ bool cm_tap_is_on(void);
 struct fault_verdict cm_tap_judge(const struct tapped_packet *packet, const struct cm_mad *mad,
 				  const struct packet_facts *facts);
 
-/* For each arrival, and for the departure of a packet that will not arrive. */
+/* Just before delivery. It captures the packet. */
+void cm_tap_arrive(const struct tapped_packet *packet);
+/* For a packet that will not arrive. */
 void cm_tap_capture(const struct tapped_packet *packet);
 
 void cm_tap_step(const struct node *node, const struct cm_trace *step);

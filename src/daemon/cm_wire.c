@@ -30,7 +30,8 @@ static void deliver(struct courier *unused, void *parcel)
 	struct node *to = node_numbered(tapped->to_node);
 
 	(void)unused;
-	cm_tap_capture(tapped);
+	if (cm_tap_is_on())
+		cm_tap_arrive(tapped);
 	if (to)
 		cm_adapter_receive(cm_station_of(to)->adapter, &tapped->packet, MAD_SIZE);
 	else

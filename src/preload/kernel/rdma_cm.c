@@ -181,26 +181,6 @@ static int init_qp_attr(const struct request *request)
 	return respond(request, request->qp_attr.response, attr, sizeof *attr);
 }
 
-static int read_id_option(struct cm_command *command, const void *value, size_t size)
-{
-	switch (command->number) {
-	case RDMA_OPTION_ID_TOS:
-	case RDMA_OPTION_ID_ACK_TIMEOUT:
-		if (size != sizeof(uint8_t))
-			return -EINVAL;
-		command->option_value = *(const uint8_t *)value;
-		return 0;
-	case RDMA_OPTION_ID_REUSEADDR:
-	case RDMA_OPTION_ID_AFONLY:
-		if (size != sizeof(int))
-			return -EINVAL;
-		memcpy(&command->option_value, value, size);
-		return 0;
-	default:
-		return -ENOSYS;
-	}
-}
-
 static int set_option(const struct request *request)
 {
 	const struct rdma_ucm_set_option *in = &request->option;
@@ -213,7 +193,7 @@ static int set_option(const struct request *request)
 	if (in->optlen && !value)
 		return -EFAULT;
 	if (in->level == RDMA_OPTION_ID) {
-		error = read_id_option(&command, value, in->optlen);
+		error = rdma_cm_abi_read_option(&command, value, in->optlen);
 	} else if (in->level == RDMA_OPTION_IB && in->optname == RDMA_OPTION_IB_PATH) {
 		command.operation = CM_DO_SET_PATH;
 		error = rdma_cm_abi_read_path(&command.path, value, in->optlen);
@@ -221,34 +201,10 @@ static int set_option(const struct request *request)
 	return error ? error : cm_client_call(request->channel, in->id, &command);
 }
 
-static size_t size_of_family(sa_family_t family)
-{
-	return family == AF_INET    ? sizeof(struct sockaddr_in)
-	       : family == AF_INET6 ? sizeof(struct sockaddr_in6)
-	       : family == AF_IB    ? sizeof(struct sockaddr_ib)
-				    : 0;
-}
-
-/* The older commands have room for IP addresses only, and give no size. */
-static int read_ip_address(struct cm_address *address, const struct sockaddr_in6 *from)
-{
-	if (from->sin6_family != AF_INET && from->sin6_family != AF_INET6)
-		return -EINVAL;
-	return cm_address_from_sockaddr(address, from, sizeof *from);
-}
-
-static int read_address(struct cm_address *address, const struct __kernel_sockaddr_storage *from,
-			size_t size)
-{
-	if (!size || size != size_of_family(from->ss_family))
-		return -EINVAL;
-	return cm_address_from_sockaddr(address, from, size);
-}
-
 static int bind_ip(const struct request *request)
 {
 	struct cm_command command = { .operation = CM_DO_BIND };
-	int error = read_ip_address(&command.source, &request->bind_ip.addr);
+	int error = rdma_cm_abi_read_ip(&command.source, &request->bind_ip.addr);
 
 	return error ? error : cm_client_call(request->channel, request->bind_ip.id, &command);
 }
@@ -261,8 +217,9 @@ static int bind_any(const struct request *request)
 {
 	const struct rdma_ucm_bind *in = &request->bind;
 	struct cm_command command = { .operation = CM_DO_BIND };
-	int error =
-		in->reserved ? -EINVAL : read_address(&command.source, &in->addr, in->addr_size);
+	int error = in->reserved
+			    ? -EINVAL
+			    : rdma_cm_abi_read_address(&command.source, &in->addr, in->addr_size);
 	struct sockaddr_ib native;
 
 	memcpy(&native, &in->addr, sizeof native);
@@ -275,10 +232,10 @@ static int resolve_ip(const struct request *request)
 {
 	const struct rdma_ucm_resolve_ip *in = &request->resolve_ip;
 	struct cm_command command = { .operation = CM_DO_RESOLVE_ADDR };
-	int error = read_ip_address(&command.destination, &in->dst_addr);
+	int error = rdma_cm_abi_read_ip(&command.destination, &in->dst_addr);
 
 	if (!error && in->src_addr.sin6_family != AF_UNSPEC)
-		error = read_ip_address(&command.source, &in->src_addr);
+		error = rdma_cm_abi_read_ip(&command.source, &in->src_addr);
 	return error ? error : cm_client_call(request->channel, in->id, &command);
 }
 
@@ -287,10 +244,11 @@ static int resolve_addr(const struct request *request)
 	const struct rdma_ucm_resolve_addr *in = &request->resolve_addr;
 	struct cm_command command = { .operation = CM_DO_RESOLVE_ADDR };
 	int error = in->reserved ? -EINVAL
-				 : read_address(&command.destination, &in->dst_addr, in->dst_size);
+				 : rdma_cm_abi_read_address(&command.destination, &in->dst_addr,
+							    in->dst_size);
 
 	if (!error && in->src_size)
-		error = read_address(&command.source, &in->src_addr, in->src_size);
+		error = rdma_cm_abi_read_address(&command.source, &in->src_addr, in->src_size);
 	return error ? error : cm_client_call(request->channel, in->id, &command);
 }
 
@@ -359,7 +317,7 @@ static int join_ip(const struct request *request)
 {
 	const struct rdma_ucm_join_ip_mcast *in = &request->join_ip;
 	struct cm_address group;
-	int error = read_ip_address(&group, &in->addr);
+	int error = rdma_cm_abi_read_ip(&group, &in->addr);
 
 	return error ? error
 		     : respond_number(request, in->response,
@@ -373,7 +331,7 @@ static int join(const struct request *request)
 	struct cm_address group;
 	int error = in->join_flags >= RDMA_MC_JOIN_FLAG_RESERVED
 			    ? -EINVAL
-			    : read_address(&group, &in->addr, in->addr_size);
+			    : rdma_cm_abi_read_address(&group, &in->addr, in->addr_size);
 
 	return error ? error
 		     : respond_number(request, in->response,

@@ -36,6 +36,49 @@ void rdma_cm_abi_read_param(struct cm_conn_param *param, const struct rdma_ucm_c
 	       MIN_OF(from->private_data_len, sizeof param->private_data));
 }
 
+int rdma_cm_abi_read_option(struct cm_command *command, const void *value, size_t size)
+{
+	switch (command->number) {
+	case RDMA_OPTION_ID_TOS:
+	case RDMA_OPTION_ID_ACK_TIMEOUT:
+		if (size != sizeof(uint8_t))
+			return -EINVAL;
+		command->option_value = *(const uint8_t *)value;
+		return 0;
+	case RDMA_OPTION_ID_REUSEADDR:
+	case RDMA_OPTION_ID_AFONLY:
+		if (size != sizeof(int))
+			return -EINVAL;
+		memcpy(&command->option_value, value, size);
+		return 0;
+	default:
+		return -ENOSYS;
+	}
+}
+
+static size_t size_of_family(sa_family_t family)
+{
+	return family == AF_INET    ? sizeof(struct sockaddr_in)
+	       : family == AF_INET6 ? sizeof(struct sockaddr_in6)
+	       : family == AF_IB    ? sizeof(struct sockaddr_ib)
+				    : 0;
+}
+
+int rdma_cm_abi_read_ip(struct cm_address *address, const struct sockaddr_in6 *from)
+{
+	if (from->sin6_family != AF_INET && from->sin6_family != AF_INET6)
+		return -EINVAL;
+	return cm_address_from_sockaddr(address, from, sizeof *from);
+}
+
+int rdma_cm_abi_read_address(struct cm_address *address,
+			     const struct __kernel_sockaddr_storage *from, size_t size)
+{
+	if (!size || size != size_of_family(from->ss_family))
+		return -EINVAL;
+	return cm_address_from_sockaddr(address, from, size);
+}
+
 static void unpack_path(struct cm_path *path, const struct ibv_path_record *record)
 {
 	uint32_t flow_and_hops = be32toh(record->flowlabel_hoplimit);

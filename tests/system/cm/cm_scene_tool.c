@@ -230,6 +230,53 @@ static void stale_rep(void **state)
 	pair_close(&pair);
 }
 
+/* Three processes: a server, and a client on another node before and after that restarts. */
+#define RESTART_SERVER "127.0.0.2"
+enum { RESTART_PORT = 7000 };
+
+static void restart_server(void **state)
+{
+	struct pair pair = { .client_channel = new_channel(), .server_channel = new_channel() };
+
+	(void)state;
+	pair.listener = new_id(pair.server_channel, RDMA_PS_TCP);
+	expect_ok(rdma_bind_addr(pair.listener, address(RESTART_SERVER, RESTART_PORT)));
+	expect_ok(rdma_listen(pair.listener, 0));
+	for (uint32_t life = 0; life < 2; life++) {
+		answer_as(&pair, SERVER_QPN + life);
+		expect_event(pair.server_channel, RDMA_CM_EVENT_ESTABLISHED, 0);
+		expect_event(pair.server_channel, RDMA_CM_EVENT_DISCONNECTED, 0);
+		destroy(&pair.server);
+	}
+	pair_close(&pair);
+}
+
+static void ask_restart_server(enum rdma_cm_event_type answer, int status)
+{
+	struct rdma_event_channel *channel = new_channel();
+	struct rdma_cm_id *id = new_client(channel, RDMA_PS_TCP, RESTART_SERVER, RESTART_PORT);
+
+	expect_ok(rdma_connect(id, &(struct rdma_conn_param){ .qp_num = CLIENT_QPN }));
+	expect_event(channel, answer, status);
+	if (answer == RDMA_CM_EVENT_CONNECT_RESPONSE)
+		expect_ok(rdma_establish(id));
+	destroy(&id);
+	rdma_destroy_event_channel(channel);
+}
+
+static void before_restart(void **state)
+{
+	(void)state;
+	ask_restart_server(RDMA_CM_EVENT_CONNECT_RESPONSE, 0);
+}
+
+static void after_restart(void **state)
+{
+	(void)state;
+	ask_restart_server(RDMA_CM_EVENT_REJECTED, REJ_STALE);
+	ask_restart_server(RDMA_CM_EVENT_CONNECT_RESPONSE, 0);
+}
+
 /* The ACK timeout makes timewait last for hours, and the QPs go round all numbers many times. */
 static void timewait_keeps_its_qp_number(void **state)
 {
@@ -298,6 +345,9 @@ int main(int argc, char **argv)
 		cmocka_unit_test(backlog),
 		cmocka_unit_test(stale_req),
 		cmocka_unit_test(stale_rep),
+		cmocka_unit_test(restart_server),
+		cmocka_unit_test(before_restart),
+		cmocka_unit_test(after_restart),
 		cmocka_unit_test(timewait_keeps_its_qp_number),
 		cmocka_unit_test(asks_and_stays),
 		cmocka_unit_test(daemon_dies),

@@ -78,6 +78,18 @@ test_stale_rep() {
 	expect_match err.log '- REJ -+> .* reason 10 '
 }
 
+# Another device name replaces the idle node, and its CM, by one with the same GUID.
+test_a_restarted_node_is_stale_and_no_duplicate() {
+	local client=(nohca run --node client --address 127.0.0.3 --seed 1)
+
+	start server nohca run --node server --address 127.0.0.2 cm_scene restart_server
+	wait_rdma 7000
+	expect_status 0 "${client[@]}" --name before --fault 'drop DREQ' cm_scene before_restart
+	expect_status 0 "${client[@]}" --name after --trace cm_scene after_restart
+	expect_lines 1 'client <-+ REJ -+ server .* reason 10 '
+	finish server
+}
+
 test_timewait_keeps_its_qp_number() {
 	scene
 }

@@ -27,7 +27,8 @@ static void the_asker_stays_on_the_left(void **state)
 		    (struct fault_verdict){ .copies = 1, .delay_ns = 2 * NS_PER_MS },
 		    "     1.500 ms   a <---- DREQ ----- bb  00000022>00000011  [delayed by 2 ms]"
 		    "  [duplicated]");
-	expect_line(2 * NS_PER_S, (struct cm_mad){ .kind = CM_MAD_DREP, .local_id = ASKER, ANSWERER },
+	expect_line(2 * NS_PER_S,
+		    (struct cm_mad){ .kind = CM_MAD_DREP, .local_id = ASKER, ANSWERER },
 		    (struct fault_verdict){ .reorder_ns = 1 },
 		    "  1000.000 ms   a ----- DREP ----> bb  00000011>00000022  [reordered]");
 	assert_string_equal(ladder_note(&ladder, NS_PER_S, "bb", false, "text"),
