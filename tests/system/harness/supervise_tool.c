@@ -7,12 +7,14 @@
  */
 #include <dirent.h>
 #include <errno.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -111,6 +113,18 @@ static int supervise(pid_t test, unsigned limit, unsigned grace)
 	return orphan_crashed ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
+/*
+ * A test must not depend on what its launcher ignores. make leaves even libc's own two signals
+ * ignored, which only the system call can undo. All zeroes is the default action in any layout.
+ */
+static void restore_default_actions(void)
+{
+	static const struct sigaction default_action;
+
+	for (int number = 1; number < NSIG; number++)
+		syscall(SYS_rt_sigaction, number, &default_action, NULL, NSIG / CHAR_BIT);
+}
+
 int main(int argc, char **argv)
 {
 	static const int signals[] = { SIGCHLD, SIGALRM, SIGINT, SIGTERM, SIGHUP };
@@ -120,6 +134,7 @@ int main(int argc, char **argv)
 		fputs("usage: supervise LIMIT GRACE COMMAND...\n", stderr);
 		return EXIT_FAILURE;
 	}
+	restore_default_actions();
 	sigemptyset(&awaited);
 	for (size_t i = 0; i < sizeof(signals) / sizeof(*signals); i++)
 		sigaddset(&awaited, signals[i]);
