@@ -81,7 +81,9 @@ static void remember(struct ib_cm_remote *remote)
 	remote->conn = NULL;
 	list_append(&node->past_requests, &remote->past);
 	node->past_request_count++;
-	cm_start_timer(node, &remote->expiry, remote->remember_ns);
+	/* Our speed-up makes neither another host's retries nor the network's delays any shorter.
+	 */
+	timer_start(node->config.timers, &remote->expiry, cm_now_ns(node) + remote->remember_ns);
 }
 
 void ib_cm_release_peer(struct ib_cm_conn *conn)
