@@ -78,6 +78,13 @@ test_a_refusal_with_each_fault() {
 	three_faults REJ refused_under
 }
 
+# Replies to 127.0.0.1 would stay on the server's node, so the path takes the link-local GIDs.
+test_a_loopback_source_reaches_another_node() {
+	pair rdma 7174 "${server[@]}" rping -s -C 3 -V --- \
+		"${client[@]}" rping -c -I 127.0.0.1 -a "$SERVER" -C 3 -V -v
+	expect_equal "$(grep -c '^ping data: ' client.log)" 3
+}
+
 test_udaddy_repeats_its_lookup() {
 	pair rdma 7174 "${server[@]}" udaddy --- \
 		"${client[@]}" --fault 'drop SIDR_REQ nth=1' --fault 'delay SIDR_REP by=10ms' \
