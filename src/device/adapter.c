@@ -17,7 +17,14 @@ static void revoke_access(struct hca *hca, uint32_t rkey, uint32_t qpn)
 	shm_revoke(&adapter_of(hca)->shm, rkey, qpn);
 }
 
+static uint64_t now_ns(struct hca *hca)
+{
+	(void)hca;
+	return os_now_ns();
+}
+
 static const struct hca_host host = {
+	.now_ns = now_ns,
 	.find_links = routes_find_links,
 	.set_membership = routes_set_membership,
 	.qpn_is_held = qpn_is_held,
@@ -26,43 +33,74 @@ static const struct hca_host host = {
 	.stop_timer = progress_stop_timer,
 };
 
-/* Introduces the port to the daemon, and sets the transport up as the answer says. */
-static int attach(struct adapter *adapter, uint32_t index, const struct shm_access *access)
+/* Sets the transport and the network port up as the daemon's answer says. */
+static int start(struct adapter *adapter, const struct adapter_attached *attached,
+		 struct control_message *reply)
 {
-	struct adapter_attach request = { index };
+	int error = hca_init(&adapter->hca, &host, &adapter->shm.segment->tables, &attached->info,
+			     attached->slot, os_random(), attached->qpn_seed);
+
+	if (error)
+		return error;
+	if (attached->info.netdev &&
+	    !(error = udp_port_open(&adapter->udp, &adapter->hca, reply->fds[1])))
+		control_take_fd(reply, 1);
+	if (!error)
+		error = progress_start_helper(adapter);
+	if (error) {
+		udp_port_close(&adapter->udp);
+		hca_finish(&adapter->hca);
+	}
+	return error;
+}
+
+/* Only a process in the node's namespace can make a socket there, so it offers the daemon one. */
+static int introduce(struct adapter *adapter, const struct device_info *info,
+		     const struct shm_access *access, struct control_message *reply)
+{
+	struct adapter_attach body = { info->index };
+	int offered = info->netdev ? udp_socket_create() : -1;
+	struct control_message request = CONTROL_MESSAGE(
+		ADAPTER_ATTACH, &body, .fd_count = ADAPTER_FD_SOCKET + (offered >= 0),
+		.fds = { [ADAPTER_FD_SEGMENT] = access->segment,
+			 [ADAPTER_FD_BELL] = access->bell,
+			 [ADAPTER_FD_DOORBELL] = access->doorbell,
+			 [ADAPTER_FD_SOCKET] = offered });
+
+	if (info->netdev && offered < 0)
+		return offered;
+
+	int error = control_call(&adapter->daemon, &request, reply);
+
+	os_close(offered);
+	return error;
+}
+
+static int attach(struct adapter *adapter, const struct device_info *info,
+		  const struct shm_access *access)
+{
 	struct adapter_attached attached;
 	struct control_message reply = CONTROL_BUFFER(&attached);
-	int error =
-		control_call(&adapter->daemon,
-			     &CONTROL_MESSAGE(ADAPTER_ATTACH, &request, .fd_count = 3,
-					      .fds = { [ADAPTER_FD_SEGMENT] = access->segment,
-						       [ADAPTER_FD_BELL] = access->bell,
-						       [ADAPTER_FD_DOORBELL] = access->doorbell }),
-			     &reply);
+	int error = introduce(adapter, info, access, &reply);
 
 	if (error)
 		return error;
 	adapter->board = shared_memory_map(reply.fds[0], sizeof *adapter->board, false);
+	error = adapter->board ? start(adapter, &attached, &reply) : -ENOMEM;
 	control_close_fds(&reply);
-	if (!adapter->board)
-		return -ENOMEM;
-	error = hca_init(&adapter->hca, &host, &adapter->shm.segment->tables, &attached.info,
-			 attached.slot, os_random());
-	if (!error && (error = progress_start_helper(adapter)))
-		hca_finish(&adapter->hca);
 	if (error)
 		shared_memory_unmap(adapter->board, sizeof *adapter->board);
 	return error;
 }
 
-static int open_port(struct adapter *adapter, uint32_t index)
+static int open_port(struct adapter *adapter, const struct device_info *info)
 {
 	struct shm_access access;
 	int error = shm_port_open(&adapter->shm, &adapter->hca, &access);
 
 	if (error)
 		return error;
-	error = attach(adapter, index, &access);
+	error = attach(adapter, info, &access);
 	os_close(access.segment);
 	os_close(access.bell);
 	if (error)
@@ -70,7 +108,7 @@ static int open_port(struct adapter *adapter, uint32_t index)
 	return error;
 }
 
-static int create(uint32_t index, struct adapter **created)
+static int create(const struct device_info *info, struct adapter **created)
 {
 	struct adapter *adapter = calloc(1, sizeof *adapter);
 
@@ -80,7 +118,7 @@ static int create(uint32_t index, struct adapter **created)
 
 	int error = control_open(&adapter->daemon);
 
-	if (!error && (error = open_port(adapter, index)))
+	if (!error && (error = open_port(adapter, info)))
 		control_close(&adapter->daemon);
 	if (error)
 		free(adapter);
@@ -115,6 +153,7 @@ static void after_fork_in_child(void)
 			continue;
 		control_close(&adapter->daemon);
 		shm_port_disown(&adapter->shm);
+		udp_port_disown(&adapter->udp);
 		adapter->lost = adapter->inherited = true;
 		adapter->lock = (struct lock){ 0 };
 		opened[i] = NULL;
@@ -127,9 +166,10 @@ static void watch_forks(void)
 	pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }
 
-int adapter_open(uint32_t index, struct adapter **adapter)
+int adapter_open(const struct device_info *info, struct adapter **adapter)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	uint32_t index = info->index;
 	int error = 0;
 
 	if (index >= ARRAY_SIZE(opened))
@@ -137,7 +177,7 @@ int adapter_open(uint32_t index, struct adapter **adapter)
 	pthread_once(&once, watch_forks);
 	pthread_mutex_lock(&opening);
 	if (!opened[index])
-		error = create(index, &opened[index]);
+		error = create(info, &opened[index]);
 	*adapter = opened[index];
 	pthread_mutex_unlock(&opening);
 	return error;

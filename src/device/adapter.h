@@ -12,6 +12,7 @@
 #include "control/adapter_messages.h"
 #include "control/connection.h"
 #include "link/shm.h"
+#include "link/udp.h"
 
 struct route;
 
@@ -20,7 +21,7 @@ struct driving {
 	_Atomic bool program_polls;
 	_Atomic uint32_t polls;	 /* that looked for trains */
 	uint32_t polls_in_a_row; /* since the program last armed a CQ or slept */
-	uint32_t idle_polls, lazy_polls;
+	uint32_t idle_polls, lazy_polls, polls_since_chores;
 	uint32_t sleepers;
 	bool helper_busy;
 	_Atomic uint64_t next_deadline_ns; /* of the timers */
@@ -31,12 +32,14 @@ struct adapter {
 	struct lock lock;
 	struct driving driving;
 	struct shm_port shm;
+	struct udp_port udp; /* open only on a node with a network interface */
 	struct hca hca;
 	struct timer_queue timers;
 	struct control_connection daemon;
 	const struct adapter_board *board;
 	uint32_t notices_read;
 	struct route *routes;
+
 	bool lost;	/* the daemon has gone, or this is a forked child's copy */
 	bool inherited; /* the latter: its descriptors are the parent's to use */
 	struct list watchers;
@@ -48,8 +51,8 @@ struct adapter_watcher {
 	void (*event)(struct adapter_watcher *watcher, enum ibv_event_type type);
 };
 
-/* `index` is the adapter's among those of the node. */
-MUST_USE int adapter_open(uint32_t index, struct adapter **adapter);
+/* `info` is from control_list_devices(). */
+MUST_USE int adapter_open(const struct device_info *info, struct adapter **adapter);
 
 static inline void adapter_enter(struct adapter *adapter)
 {
@@ -62,16 +65,12 @@ static inline void adapter_leave(struct adapter *adapter)
 {
 	if (unlikely(shm_attention(&adapter->shm) != ATTENTION_POLLING))
 		adapter_leave_unattended(adapter);
+	udp_port_flush(&adapter->udp);
 	lock_release(&adapter->lock);
 }
 
 /* Deals with what has arrived. Returns whether anything moved. */
-static inline bool adapter_drive(struct adapter *adapter)
-{
-	if (!list_is_empty(&adapter->hca.owing_acks))
-		hca_send_owed_acks(&adapter->hca);
-	return shm_progress(&adapter->shm);
-}
+bool adapter_drive(struct adapter *adapter);
 
 /*
  * The program polls a CQ, which has enough entries already or not. Returns whether it should yield

@@ -7,7 +7,8 @@
  *   - Otherwise the helper, woken by peers through the doorbell.
  *
  * Whoever was woken tells peers again before it rests, since each calls only once. The helper also
- * runs the timers and follows the daemon. With no timer and no polling it never wakes.
+ * watches the network and runs the timers unless the program polls, and follows the daemon. With no
+ * timer and no polling it never wakes.
  */
 #include <limits.h>
 #include <poll.h>
@@ -25,9 +26,13 @@ enum {
 	POLLS_TO_TAKE_OVER = 32,
 	/* A poll that is satisfied from its CQ looks for trains only this often. */
 	MAX_LAZY_POLLS = 64,
-	IDLE_POLLS_PER_NUDGE = 128,
+	POLLS_PER_CHORES = 128,
 	IDLE_POLLS_BEFORE_YIELDING = 2048,
-	IDLE_POLLS_PER_YIELD = 32,
+	/* A poll that asks the socket takes about as long as this many that do not. */
+	SOCKET_POLL_WEIGHT = 16,
+	/* Wake-ups for which the helper watches the socket in vain before it leaves it to the
+	   program. */
+	SOCKET_WATCHES = 64,
 };
 
 static bool program_polls(const struct adapter *adapter)
@@ -42,8 +47,41 @@ static uint32_t polls_so_far(const struct adapter *adapter)
 
 static void stop_polling(struct adapter *adapter)
 {
-	atomic_store_explicit(&adapter->driving.program_polls, false, memory_order_relaxed);
+	/* The helper is to watch the socket again. */
+	bool tell_helper = program_polls(adapter) && udp_port_is_open(&adapter->udp) &&
+			   !adapter->driving.helper_busy;
+
+	atomic_store(&adapter->driving.program_polls, false);
 	adapter->driving.polls_in_a_row = 0;
+	if (tell_helper)
+		progress_wake_helper(adapter);
+}
+
+static bool drive_shared_memory(struct adapter *adapter)
+{
+	if (!list_is_empty(&adapter->hca.owing_acks))
+		hca_send_owed_acks(&adapter->hca);
+	return shm_progress(&adapter->shm);
+}
+
+static bool drive_network(struct adapter *adapter)
+{
+	udp_port_flush(&adapter->udp);
+	return udp_port_is_open(&adapter->udp) && udp_progress(&adapter->udp);
+}
+
+bool adapter_drive(struct adapter *adapter)
+{
+	bool moved = drive_shared_memory(adapter);
+
+	return drive_network(adapter) || moved;
+}
+
+static void run_timers(struct adapter *adapter, uint64_t now)
+{
+	timer_queue_run(&adapter->timers, now);
+	atomic_store_explicit(&adapter->driving.next_deadline_ns,
+			      timer_queue_deadline(&adapter->timers), memory_order_relaxed);
 }
 
 /* Tells peers whom to call from now on, and deals with what they sent before they knew. */
@@ -54,14 +92,15 @@ static void hand_over(struct adapter *adapter)
 	if (program_polls(adapter) || driving->helper_busy)
 		return;
 	shm_set_attention(&adapter->shm, driving->sleepers ? ATTENTION_SLEEPER : ATTENTION_HELPER);
-	if (adapter_drive(adapter) && shm_has_arrivals(&adapter->shm))
+	if (drive_shared_memory(adapter) && shm_has_arrivals(&adapter->shm))
 		progress_wake_helper(adapter);
 }
 
 void adapter_leave_unattended(struct adapter *adapter)
 {
 	hca_send_owed_acks(&adapter->hca);
-	if (shm_can_resume(&adapter->shm))
+	if (shm_can_resume(&adapter->shm) ||
+	    (udp_port_is_open(&adapter->udp) && udp_can_resume(&adapter->udp)))
 		progress_wake_helper(adapter);
 }
 
@@ -70,6 +109,16 @@ COLD static void take_over(struct adapter *adapter)
 	atomic_store_explicit(&adapter->driving.program_polls, true, memory_order_relaxed);
 	shm_set_attention(&adapter->shm, ATTENTION_POLLING);
 	progress_wake_helper(adapter);
+}
+
+static __attribute__((noinline)) void do_chores(struct adapter *adapter, bool asked_socket)
+{
+	adapter->driving.polls_since_chores = 0;
+	shm_nudge(&adapter->shm);
+	if (!asked_socket && drive_network(adapter))
+		adapter->driving.idle_polls = 0;
+	if (program_polls(adapter) && adapter->timers.count)
+		run_timers(adapter, os_now_ns());
 }
 
 bool adapter_poll(struct adapter *adapter, bool satisfied)
@@ -85,16 +134,23 @@ bool adapter_poll(struct adapter *adapter, bool satisfied)
 	if (unlikely(!program_polls(adapter)) && !satisfied &&
 	    ++driving->polls_in_a_row >= POLLS_TO_TAKE_OVER)
 		take_over(adapter);
-	if (adapter_drive(adapter) || satisfied) {
-		driving->idle_polls = 0;
+
+	/* With no peer on the wire, only a datagram can come from there, and it can wait a little.
+	 */
+	bool wired = adapter->udp.links;
+	bool moved = wired ? adapter_drive(adapter) : drive_shared_memory(adapter);
+	uint32_t weight = wired ? SOCKET_POLL_WEIGHT : 1;
+
+	driving->idle_polls = moved || satisfied ? 0
+						 : MIN_OF(driving->idle_polls + weight,
+							  IDLE_POLLS_BEFORE_YIELDING);
+	driving->polls_since_chores += weight;
+	/* A completion that has just come is not kept waiting, unless the chores are long overdue.
+	 */
+	if (driving->polls_since_chores < (moved ? 8 : 1) * POLLS_PER_CHORES)
 		return false;
-	}
-
-	uint32_t idle = ++driving->idle_polls;
-
-	if (idle % IDLE_POLLS_PER_NUDGE == 0)
-		shm_nudge(&adapter->shm);
-	return idle >= IDLE_POLLS_BEFORE_YIELDING && idle % IDLE_POLLS_PER_YIELD == 0;
+	do_chores(adapter, wired);
+	return driving->idle_polls == IDLE_POLLS_BEFORE_YIELDING;
 }
 
 void adapter_expect_sleep(struct adapter *adapter)
@@ -179,8 +235,8 @@ void progress_start_timer(struct hca *hca, struct timer *timer, uint64_t delay_n
 	if (driving->helper_busy || deadline >= atomic_load(&driving->next_deadline_ns))
 		return;
 	atomic_store(&driving->next_deadline_ns, deadline);
-	/* A helper that ticks will see the deadline in time. */
-	if (!program_polls(adapter) || delay_ns < TICK_NS)
+	/* A program that polls runs the timers itself. */
+	if (!program_polls(adapter))
 		progress_wake_helper(adapter);
 }
 
@@ -189,33 +245,41 @@ void progress_stop_timer(struct hca *hca, struct timer *timer)
 	timer_stop(&adapter_of(hca)->timers, timer);
 }
 
+static uint32_t one_sided_taken(const struct adapter *adapter)
+{
+	return adapter->shm.one_sided_taken + adapter->udp.one_sided_taken;
+}
+
 /* Drives until nothing moves, or until the program takes over. */
 static void drive_until_quiet(struct adapter *adapter)
 {
-	uint32_t one_sided = adapter->shm.one_sided_taken;
+	uint32_t one_sided = one_sided_taken(adapter);
 	uint64_t linger_until = 0;
 
 	for (;;) {
 		bool moved = adapter_drive(adapter);
 		uint64_t now = os_now_ns();
 
-		if (one_sided != adapter->shm.one_sided_taken || (moved && linger_until))
+		if (one_sided != one_sided_taken(adapter) || (moved && linger_until))
 			linger_until = now + LINGER_NS;
-		one_sided = adapter->shm.one_sided_taken;
-		timer_queue_run(&adapter->timers, now);
+		one_sided = one_sided_taken(adapter);
+		run_timers(adapter, now);
 		if (program_polls(adapter) || (!moved && now >= linger_until))
 			return;
-		lock_release(&adapter->lock);
+		adapter_leave(adapter);
 		os_cpu_relax();
-		lock_acquire(&adapter->lock);
+		adapter_enter(adapter);
 	}
 }
 
-static void take_turn(struct adapter *adapter, bool daemon_spoke, bool program_stopped)
+/* Returns whether it served one-sided requests from the network. */
+static bool take_turn(struct adapter *adapter, bool daemon_spoke, bool program_stopped)
 {
 	struct driving *driving = &adapter->driving;
 
 	adapter_enter(adapter);
+	uint32_t one_sided = adapter->udp.one_sided_taken;
+
 	driving->helper_busy = true;
 	if (program_stopped)
 		stop_polling(adapter);
@@ -229,10 +293,14 @@ static void take_turn(struct adapter *adapter, bool daemon_spoke, bool program_s
 	atomic_store(&driving->next_deadline_ns, timer_queue_deadline(&adapter->timers));
 	driving->helper_busy = false;
 	hand_over(adapter);
+
+	bool served = one_sided != adapter->udp.one_sided_taken;
+
 	adapter_leave(adapter);
+	return served;
 }
 
-enum { DOORBELL, NOTICES, WATCHED_COUNT };
+enum { DOORBELL, NOTICES, SOCKET, WATCHED_COUNT };
 
 /* Returns whether a descriptor is ready. */
 static bool rest(struct pollfd watched[WATCHED_COUNT], uint64_t deadline)
@@ -240,7 +308,8 @@ static bool rest(struct pollfd watched[WATCHED_COUNT], uint64_t deadline)
 	uint64_t now = os_now_ns();
 	struct timespec timeout = os_timespec(deadline > now ? deadline - now : 0);
 
-	watched[DOORBELL].revents = watched[NOTICES].revents = 0;
+	for (int i = 0; i < WATCHED_COUNT; i++)
+		watched[i].revents = 0;
 	if (ppoll(watched, WATCHED_COUNT, deadline == TIME_NEVER ? NULL : &timeout, NULL) <= 0)
 		return false;
 	/* The program has closed it, and the number may come to mean something else. */
@@ -251,34 +320,53 @@ static bool rest(struct pollfd watched[WATCHED_COUNT], uint64_t deadline)
 	return true;
 }
 
-/* A tick on which the program has polled takes no lock, which the program is likely to hold. */
+/*
+ * A tick on which the program has polled takes no lock, which the program is likely to hold.
+ *
+ * Nobody can nudge us from another host. So once the helper has had to serve one-sided requests
+ * from there, it goes on watching the socket for a while even if the program polls.
+ */
 static void *help(void *argument)
 {
 	struct adapter *adapter = argument;
 	struct pollfd watched[WATCHED_COUNT] = {
 		[DOORBELL] = { .fd = adapter->shm.doorbell, .events = POLLIN },
 		[NOTICES] = { .fd = adapter->daemon.notice_fd, .events = POLLIN },
+		[SOCKET] = { .events = POLLIN },
 	};
+	int socket = udp_port_is_open(&adapter->udp) ? adapter->udp.fd : -1;
 	uint64_t tick = TIME_NEVER;
-	uint32_t polls = 0;
+	uint32_t polls = 0, socket_watches = 0;
 
 	prctl(PR_SET_TIMERSLACK, TIMER_SLACK_NS);
 	shm_port_come_alive(&adapter->shm);
 	atomic_store(&adapter->driving.helper_started, 1);
 	futex_wake(&adapter->driving.helper_started, 1, FUTEX_EVERYONE);
 	for (;;) {
-		uint64_t deadline = atomic_load(&adapter->driving.next_deadline_ns);
-		bool called = rest(watched, MIN_OF(tick, deadline));
-		uint64_t now = os_now_ns();
-		bool program_stopped = now >= tick && polls == polls_so_far(adapter);
+		bool ticking = tick != TIME_NEVER;
+		uint64_t deadline =
+			ticking ? tick : atomic_load(&adapter->driving.next_deadline_ns);
 
-		if (called || program_stopped || now >= deadline)
-			take_turn(adapter, watched[NOTICES].revents, program_stopped);
+		watched[SOCKET].fd = !ticking || socket_watches ? socket : -1;
+
+		bool called = rest(watched, deadline);
+		uint64_t now = os_now_ns();
+		bool stopped =
+			now >= tick && (polls == polls_so_far(adapter) || !program_polls(adapter));
+		bool overdue = now - (ticking ? TICK_NS : 0) >=
+			       atomic_load(&adapter->driving.next_deadline_ns);
+
+		socket_watches -= socket_watches > 0;
+		if ((called || stopped || overdue) &&
+		    take_turn(adapter, watched[NOTICES].revents, stopped))
+			socket_watches = SOCKET_WATCHES;
+		if (watched[SOCKET].revents & POLLNVAL)
+			socket = -1;
 		if (adapter->lost)
-			watched[NOTICES].fd = -1;
+			watched[NOTICES].fd = socket = -1;
 		if (!program_polls(adapter)) {
 			tick = TIME_NEVER;
-		} else if (now >= tick || tick == TIME_NEVER) {
+		} else if (now >= tick || !ticking) {
 			tick = os_now_ns() + TICK_NS;
 			polls = polls_so_far(adapter);
 		}

@@ -16,7 +16,7 @@ struct route {
 	struct adapter_find destination;
 	UT_hash_handle hh;
 	uint32_t version;
-	bool is_final; /* one process, which nobody replaces while its link is up */
+	bool is_final; /* one process, which nobody replaces without a LINK_DOWN */
 	int status;
 	uint32_t count;
 	struct link *links[];
@@ -48,11 +48,34 @@ static void add_link(struct adapter *adapter, const struct adapter_link *link,
 		control_take_fd(notice, ADAPTER_FD_DOORBELL);
 }
 
-/* Leaves the transport alone. Gives -EAGAIN if there is no notice, -ECONNRESET if none can come. */
+static void tell_watchers(struct adapter *adapter, enum ibv_event_type type)
+{
+	list_for_each(watcher, &adapter->watchers, struct adapter_watcher, in_adapter)
+		watcher->event(watcher, type);
+}
+
+static void take_change(struct adapter *adapter, const struct device_info *info)
+{
+	struct device_info before = adapter->hca.info;
+
+	adapter->hca.info = *info;
+	if (info->gid_count != before.gid_count ||
+	    memcmp(info->gids, before.gids, info->gid_count * sizeof *info->gids) != 0)
+		tell_watchers(adapter, IBV_EVENT_GID_CHANGE);
+	if (info->port_down != before.port_down)
+		tell_watchers(adapter,
+			      info->port_down ? IBV_EVENT_PORT_ERR : IBV_EVENT_PORT_ACTIVE);
+}
+
+/* Does not call the transport. Gives -EAGAIN if there is no notice, -ECONNRESET if none can come.
+ */
 static int read_notice(struct adapter *adapter, int flags)
 {
-	struct adapter_link link;
-	struct control_message notice = CONTROL_BUFFER(&link);
+	union {
+		struct adapter_link link;
+		struct device_info info;
+	} body;
+	struct control_message notice = CONTROL_BUFFER(&body);
 	int error = control_receive(adapter->daemon.notice_fd, &notice, flags);
 
 	if (error && error != -EMFILE && error != -EMSGSIZE)
@@ -61,9 +84,11 @@ static int read_notice(struct adapter *adapter, int flags)
 	if (error)
 		return 0;
 	if (notice.type == ADAPTER_LINK_UP) {
-		add_link(adapter, &link, &notice);
+		add_link(adapter, &body.link, &notice);
+	} else if (notice.type == ADAPTER_CHANGED) {
+		take_change(adapter, &body.info);
 	} else {
-		shm_mark_gone(&adapter->shm, link.id);
+		shm_mark_gone(&adapter->shm, body.link.id);
 		forget_routes(adapter);
 	}
 	control_close_fds(&notice);
@@ -73,8 +98,7 @@ static int read_notice(struct adapter *adapter, int flags)
 static void lose_daemon(struct adapter *adapter)
 {
 	adapter->lost = true;
-	list_for_each(watcher, &adapter->watchers, struct adapter_watcher, in_adapter)
-		watcher->event(watcher, IBV_EVENT_DEVICE_FATAL);
+	tell_watchers(adapter, IBV_EVENT_DEVICE_FATAL);
 	hca_fail(&adapter->hca);
 }
 
@@ -95,7 +119,7 @@ static int ask(struct adapter *adapter, const struct adapter_find *destination,
 	int count = control_call(&adapter->daemon, &CONTROL_MESSAGE(ADAPTER_FIND, destination),
 				 &CONTROL_BUFFER(found));
 
-	if (count <= 0 || (int32_t)(found->notices_sent - adapter->notices_read) <= 0)
+	if (count < 0 || (int32_t)(found->notices_sent - adapter->notices_read) <= 0)
 		return count;
 	/* The helper sees to what these notices mean for the transport. */
 	progress_wake_helper(adapter);
@@ -115,7 +139,11 @@ static int learn(struct adapter *adapter, const struct adapter_find *destination
 
 	if (count < 0 && count != -ENETUNREACH)
 		return count;
-	route = calloc(1, sizeof *route + (size_t)MAX_OF(count, 0) * sizeof(struct link *));
+	if (HASH_COUNT(adapter->routes) >= MAX_ROUTES) {
+		forget_routes(adapter);
+		udp_prune_links(&adapter->udp);
+	}
+	route = calloc(1, sizeof *route + ((size_t)MAX_OF(count, 0) + 1) * sizeof(struct link *));
 	if (!route)
 		return -ENOMEM;
 	route->destination = *destination;
@@ -125,9 +153,9 @@ static int learn(struct adapter *adapter, const struct adapter_find *destination
 		if ((route->links[route->count] = shm_find_link(&adapter->shm, found.link_ids[i])))
 			route->count++;
 	route->is_final = route->count && !gid_is_multicast(&destination->gid);
-
-	if (HASH_COUNT(adapter->routes) >= MAX_ROUTES)
-		forget_routes(adapter);
+	if (count >= 0 && found.on_wire &&
+	    (route->links[route->count] = udp_link_to(&adapter->udp, &destination->gid)))
+		route->count++;
 	HASH_ADD(hh, adapter->routes, destination, sizeof *destination, route);
 	if (!route->hh.tbl) {
 		free(route);
@@ -137,20 +165,39 @@ static int learn(struct adapter *adapter, const struct adapter_find *destination
 	return 0;
 }
 
+static struct route *look_up(const struct adapter *adapter, const struct adapter_find *destination)
+{
+	struct route *route;
+
+	HASH_FIND(hh, adapter->routes, destination, sizeof *destination, route);
+	return route;
+}
+
+/* The route, if it is known and still holds. */
+static struct route *recall(struct adapter *adapter, const struct adapter_find *destination)
+{
+	uint32_t version = atomic_load(&adapter->board->routes_version);
+	struct route *route = look_up(adapter, destination);
+
+	if (!route || route->version == version)
+		return route;
+	if (!route->is_final) {
+		HASH_DEL(adapter->routes, route);
+		free(route);
+		return NULL;
+	}
+	/* If a newcomer has the slot, a notice waits that makes us forget the route. */
+	route->version = version;
+	while (!adapter->lost && read_notice(adapter, MSG_DONTWAIT) == 0)
+		progress_wake_helper(adapter);
+	return look_up(adapter, destination);
+}
+
 int routes_find_links(struct hca *hca, const struct gid *gid, uint32_t qpn, struct link_set *set)
 {
 	struct adapter *adapter = adapter_of(hca);
 	struct adapter_find destination = { *gid, qpn_slot(qpn) };
-	struct route *route;
-
-	HASH_FIND(hh, adapter->routes, &destination, sizeof destination, route);
-	if (route && !route->is_final &&
-	    route->version != atomic_load(&adapter->board->routes_version)) {
-		HASH_DEL(adapter->routes, route);
-		free(route);
-		route = NULL;
-	}
-
+	struct route *route = recall(adapter, &destination);
 	int error = route ? 0 : learn(adapter, &destination, &route);
 
 	if (error)

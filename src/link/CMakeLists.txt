@@ -1,1 +1,1 @@
-nohca_layer(link nohca_transport)
+nohca_layer(link nohca_transport nohca_wire)

@@ -101,17 +101,14 @@ static bool payload_goes_in_slot(const struct train *train)
 		(train->op == TRAIN_SEND && train->service != IBV_QPT_UD));
 }
 
-static bool is_one_sided(const struct train *train)
-{
-	return train->op >= TRAIN_WRITE && train->op <= TRAIN_FETCH_ADD;
-}
-
-static bool send_train(struct link *link, const struct train *train, const struct span *payload)
+static bool send_train(struct link *link, const struct address *to, const struct train *train,
+		       const struct span *payload)
 {
 	struct shm_peer *peer = shm_peer_of(link);
 	struct slot *slot = &peer->out->slots[link->sent % RING_SLOTS];
 	bool in_slot = !train->length || payload_goes_in_slot(train);
 
+	(void)to;
 	if (!has_room(link, in_slot ? 0 : train->length))
 		return false;
 	peer->data_starts[link->sent % RING_SLOTS] = peer->data_end;
@@ -129,7 +126,7 @@ static bool send_train(struct link *link, const struct train *train, const struc
 		slot->train = *train;
 	}
 	atomic_store_explicit(&slot->stamp, ++link->sent, memory_order_release);
-	if (is_one_sided(train))
+	if (train_is_one_sided(train))
 		peer->one_sided = link->sent;
 	call(peer);
 	return true;
@@ -177,7 +174,7 @@ static uint32_t take_train(struct shm_peer *peer, const struct slot *slot)
 		hca_counters(hca)->dropped_malformed++;
 		return 0;
 	}
-	peer->port->one_sided_taken += is_one_sided(&train);
+	peer->port->one_sided_taken += train_is_one_sided(&train);
 	return train.length;
 }
 

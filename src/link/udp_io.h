@@ -15,6 +15,9 @@
 /* Gives a close-on-exec socket with every option that sending and receiving need, not yet bound. */
 MUST_USE int udp_socket_create(void);
 
+/* AF_INET6, or AF_INET on a kernel that has no IPv6. */
+int udp_socket_family(int fd);
+
 /* The address of a GID's port 4791, in the form that a socket of this family takes. */
 union udp_address {
 	struct sockaddr any;

@@ -7,6 +7,9 @@
 
 enum { FLOW_LABEL_MASK = 0xfffff, IPV4_OFFSET = GRH_SIZE - sizeof(struct iphdr) };
 
+/* BTH, DETH and ICRC */
+enum { DATAGRAM_OVERHEAD = 12 + 8 + 4 };
+
 static const struct object_type ah_type = { "AH", object_free_allocation };
 
 int address_from_attr(struct hca *hca, const struct ibv_ah_attr *attr, struct address *address)
@@ -18,7 +21,8 @@ int address_from_attr(struct hca *hca, const struct ibv_ah_attr *attr, struct ad
 	if (attr->port_num != DEVICE_PORT || !attr->is_global ||
 	    route->sgid_index >= DEVICE_MAX_GIDS)
 		return -EINVAL;
-	if (route->sgid_index >= hca->info.gid_count)
+	if (route->sgid_index >= hca->info.gid_count ||
+	    gid_is_zero(&hca->info.gids[route->sgid_index].gid))
 		return -ENODATA;
 
 	*address = (struct address){ .flow_label = route->flow_label & FLOW_LABEL_MASK,
@@ -76,9 +80,12 @@ static uint16_t ipv4_checksum(const struct iphdr *header)
 	return (uint16_t) ~(sum + (sum >> 16));
 }
 
-void grh_encode(uint8_t bytes[GRH_SIZE], const struct grh *grh, uint32_t transport_length)
+void grh_encode(uint8_t bytes[GRH_SIZE], const struct grh *grh, const struct train *datagram)
 {
-	uint16_t udp_length = (uint16_t)(sizeof(struct udphdr) + transport_length);
+	uint16_t udp_length =
+		(uint16_t)(sizeof(struct udphdr) + DATAGRAM_OVERHEAD +
+			   (datagram->flags & TRAIN_IMMEDIATE ? sizeof datagram->immediate : 0) +
+			   align_up(datagram->length, 4));
 
 	if (gid_is_ipv4(&grh->dgid)) {
 		struct iphdr ip = { .version = 4,

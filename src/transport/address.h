@@ -31,8 +31,8 @@ struct grh {
 	uint8_t hop_limit, traffic_class;
 };
 
-/* `transport_length` counts what follows the UDP header. */
-void grh_encode(uint8_t bytes[GRH_SIZE], const struct grh *grh, uint32_t transport_length);
+/* The length of `datagram` does not count this header yet. */
+void grh_encode(uint8_t bytes[GRH_SIZE], const struct grh *grh, const struct train *datagram);
 /* Returns false if the bytes are neither kind of header. */
 MUST_USE bool grh_decode(struct grh *grh, const uint8_t bytes[GRH_SIZE]);
 

@@ -4,6 +4,7 @@
  * The ACK timer is not restarted for each packet. It runs in periods, and only a whole period with
  * no progress is a timeout: that comes after one to two timeouts, and IBTA 9.7.6.1.3 allows four.
  */
+#include "transport/pacing.h"
 #include "transport/requester.h"
 
 enum { RNR_RETRY_FOR_EVER = 7, TIMEOUT_UNIT_NS = 4096, RNR_UNIT_NS = 10000 };
@@ -35,17 +36,20 @@ static uint32_t acknowledged_bytes(const struct qp *qp)
 	       << mtu_shift(qp->attr.path_mtu);
 }
 
-static void go_back(struct qp *qp)
+void completer_go_back(struct qp *qp)
 {
 	qp->requester.cursor = qp->sq.oldest;
 	qp->requester.offset = acknowledged_bytes(qp);
+	qp->requester.fetches = 0;
 	qp->requester.went_back = true;
+	if (qp_is_paced(qp))
+		pacing_went_back(qp);
 }
 
 static void retry(struct qp *qp)
 {
 	if (qp->requester.retries++ < qp->attr.retry_cnt)
-		go_back(qp);
+		completer_go_back(qp);
 	else
 		requester_fail(qp, IBV_WC_RETRY_EXC_ERR);
 }
@@ -61,20 +65,24 @@ static void retry_after_gap(struct qp *qp)
 static void acknowledge_packets(struct qp *qp, const struct send_wqe *wqe, uint32_t packets)
 {
 	struct requester *requester = &qp->requester;
+	uint32_t before = requester->unacked_psn;
 
-	requester->unacked_psn = psn_add(requester->unacked_psn, packets);
+	requester->unacked_psn = psn_add(before, packets);
 	requester->retries = requester->rnr_retries = 0;
 	requester->went_back = false;
 	requester->moved = true;
-	if (psn_distance(wqe->first_psn, requester->unacked_psn) < wqe->packets)
-		return;
+	if (qp_is_paced(qp))
+		pacing_acknowledged(qp, before);
+
+	bool ended = psn_distance(wqe->first_psn, requester->unacked_psn) >= wqe->packets;
+
 	/* A retry that has been overtaken by its answer need not go on. */
 	if (unlikely(requester->cursor == qp->sq.oldest)) {
-		requester->cursor++;
-		requester->offset = 0;
+		requester->offset = ended ? 0 : MAX_OF(requester->offset, acknowledged_bytes(qp));
+		requester->cursor += ended;
 	}
-	requester->fetches -= send_wqe_fetches(wqe);
-	send_queue_complete(qp, IBV_WC_SUCCESS);
+	if (ended)
+		send_queue_complete(qp, IBV_WC_SUCCESS);
 }
 
 /* Acknowledges every PSN before `end`. Returns false if a read or atomic still lacks its data. */
@@ -137,7 +145,7 @@ static void take_rnr_nak(struct qp *qp, unsigned timer_code)
 		requester_fail(qp, IBV_WC_RNR_RETRY_EXC_ERR);
 		return;
 	}
-	go_back(qp);
+	completer_go_back(qp);
 	requester->retries = 0;
 	requester->in_rnr_wait = true;
 	qp->hca->host->start_timer(qp->hca, &requester->timer, rnr_delay_ns(timer_code));
@@ -150,18 +158,16 @@ COLD static void take_nak(struct qp *qp, uint32_t psn, uint8_t syndrome)
 		return;
 
 	const struct send_wqe *wqe;
-	bool fatal =
-		(syndrome & SYNDROME_KIND) == SYNDROME_NAK && syndrome != SYNDROME_NAK_SEQUENCE;
+	bool fatal = (syndrome & SYNDROME_KIND) == SYNDROME_NAK;
 	bool reached = acknowledge_before(qp, psn);
 
 	wqe = oldest_of(qp);
 	/* A read can fail in the midst of its response. */
-	if (!reached && !(fatal && psn_distance(wqe->first_psn, psn) < wqe->packets))
+	if (syndrome == SYNDROME_NAK_SEQUENCE ||
+	    (!reached && !(fatal && psn_distance(wqe->first_psn, psn) < wqe->packets)))
 		retry_after_gap(qp);
 	else if ((syndrome & SYNDROME_KIND) == SYNDROME_RNR)
 		take_rnr_nak(qp, syndrome & SYNDROME_VALUE);
-	else if (syndrome == SYNDROME_NAK_SEQUENCE)
-		retry(qp);
 	else if (syndrome == SYNDROME_NAK_INVALID_REQUEST)
 		requester_fail(qp, IBV_WC_REM_INV_REQ_ERR);
 	else if (syndrome == SYNDROME_NAK_ACCESS)
@@ -175,7 +181,7 @@ COLD static void take_nak(struct qp *qp, uint32_t psn, uint8_t syndrome)
 static bool response_fits(const struct qp *qp, const struct send_wqe *wqe,
 			  const struct train *train)
 {
-	uint32_t rest = wqe->length - acknowledged_bytes(qp);
+	uint32_t rest = read_piece_end(qp, wqe, acknowledged_bytes(qp)) - acknowledged_bytes(qp);
 
 	if (train->op == TRAIN_ATOMIC_RESPONSE)
 		return send_wqe_is_atomic(wqe);
@@ -208,6 +214,8 @@ static void take_response(struct qp *qp, const struct train *train, const uint8_
 		requester_fail(qp, IBV_WC_LOC_PROT_ERR);
 	} else {
 		span_scatter(&local, data);
+		/* After going back, an answer can be to a train that no longer counts. */
+		qp->requester.fetches -= (train->flags & TRAIN_LAST) && qp->requester.fetches;
 		acknowledge_packets(qp, wqe, packets_for(length, qp->attr.path_mtu));
 	}
 }
@@ -241,7 +249,10 @@ static bool peer_is_only_slow(const struct qp *qp)
 {
 	const struct gate *gate = placement_peer_gate(qp);
 
-	if (!qp->link)
+	/* On the wire, a QP that has nothing out is waiting for the window. */
+	if (qp_is_paced(qp))
+		return qp->pacing.sent_psn == qp->requester.unacked_psn;
+	if (!qp->link || !qp->link->peer_tables)
 		return false;
 	return list_is_linked(&qp->in_waiting) ||
 	       qp->link->ops->is_unread(qp->link, qp->requester.link_position) ||

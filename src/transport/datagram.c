@@ -3,8 +3,6 @@
 #include "transport/receive.h"
 
 enum {
-	/* BTH, DETH and ICRC */
-	DATAGRAM_OVERHEAD = 12 + 8 + 4,
 	/* Cards report the kind of RoCE packet in a completion's SL, and UCX depends on it. */
 	SL_ROCE_V2_IPV6 = 1,
 	SL_ROCE_V2_IPV4 = 2,
@@ -23,7 +21,7 @@ static struct train describe(const struct qp *qp, const struct send_wqe *wqe, bo
 		.mtu = qp->hca->info.mtu_code,
 		.dest_qpn = multicast ? QPN_MULTICAST : wqe->datagram.qpn & QPN_MASK,
 		.psn = qp->requester.next_psn,
-		.length = GRH_SIZE + wqe->length,
+		.length = wqe->length,
 		.immediate = wqe->immediate,
 		.datagram = { wqe->datagram.qkey & QKEY_CONTROLLED ? qp->attr.qkey
 								   : wqe->datagram.qkey,
@@ -31,10 +29,9 @@ static struct train describe(const struct qp *qp, const struct send_wqe *wqe, bo
 	};
 }
 
-static void write_header(uint8_t header[GRH_SIZE], const struct qp *qp, const struct send_wqe *wqe)
+static void write_header(uint8_t header[GRH_SIZE], const struct qp *qp,
+			 const struct address *address, const struct train *train)
 {
-	const struct address *address = &wqe->datagram.address;
-	uint32_t immediate = wqe->opcode == IBV_WR_SEND_WITH_IMM ? sizeof wqe->immediate : 0;
 
 	grh_encode(header,
 		   &(struct grh){ .sgid = qp->hca->info.gids[address->sgid_index].gid,
@@ -42,7 +39,7 @@ static void write_header(uint8_t header[GRH_SIZE], const struct qp *qp, const st
 				  .flow_label = address->flow_label,
 				  .hop_limit = address->hop_limit,
 				  .traffic_class = address->traffic_class },
-		   DATAGRAM_OVERHEAD + immediate + (uint32_t)align_up(wqe->length, 4));
+		   train);
 }
 
 enum send_step datagram_send(struct qp *qp, const struct send_wqe *wqe)
@@ -60,7 +57,8 @@ enum send_step datagram_send(struct qp *qp, const struct send_wqe *wqe)
 		requester_fail(qp, IBV_WC_LOC_PROT_ERR);
 		return SEND_PAUSED;
 	}
-	write_header(header, qp, wqe);
+	write_header(header, qp, &wqe->datagram.address, &train);
+	train.length += GRH_SIZE;
 	if (hca->host->find_links(hca, dgid, train.dest_qpn, &to))
 		to.count = 0;
 
@@ -75,7 +73,7 @@ enum send_step datagram_send(struct qp *qp, const struct send_wqe *wqe)
 	}
 	hca_counters(hca)->dropped_undeliverable += !to.count;
 	for (uint32_t i = 0; i < to.count; i++)
-		if (!to.links[i]->ops->send(to.links[i], &train, &payload))
+		if (!to.links[i]->ops->send(to.links[i], &wqe->datagram.address, &train, &payload))
 			hca_counters(hca)->dropped_undeliverable++;
 	requester_finish_unanswered(qp, 1);
 	return SEND_GO_ON;

@@ -8,15 +8,18 @@
 #include "transport/responder.h"
 
 int hca_init(struct hca *hca, const struct hca_host *host, struct published *tables,
-	     const struct device_info *info, uint32_t slot, uint64_t seed)
+	     const struct device_info *info, uint32_t slot, uint64_t seed, uint64_t qpn_seed)
 {
-	*hca = (struct hca){
-		.host = host, .tables = tables, .info = *info, .slot = slot, .rng = { seed }
-	};
+	*hca = (struct hca){ .host = host,
+			     .tables = tables,
+			     .info = *info,
+			     .slot = slot,
+			     .rng = { seed },
+			     .qpn_rng = { qpn_seed } };
 	list_init(&hca->owing_acks);
 	list_init(&hca->groups);
 	object_registry_init(&hca->objects);
-	hca->last_qpn_index = rng_below(&hca->rng, QPN_INDEXES);
+	hca->last_qpn_index = rng_below(&hca->qpn_rng, QPN_INDEXES);
 	hca->qps = calloc(QPN_INDEXES, sizeof(struct qp *));
 	if (hca->qps && keys_init(hca) == 0)
 		return 0;
@@ -65,7 +68,7 @@ void hca_receive(struct hca *hca, struct link *from, const struct train *train,
 		hca_counters(hca)->dropped_unknown_qp++;
 	else if (qp->type == IBV_QPT_UD)
 		datagram_receive(qp, train, payload);
-	else if (unlikely(qp->link != from))
+	else if (unlikely(qp->link != from || !from))
 		hca_counters(hca)->dropped_wrong_source++;
 	else
 		receive_connected(qp, train, payload);

@@ -30,6 +30,7 @@ struct hca_host {
 	bool (*qpn_is_held)(struct hca *hca, uint32_t qpn);
 	/* Returns once no peer can still place data by this key or through this QP (one is 0). */
 	void (*revoke)(struct hca *hca, uint32_t rkey, uint32_t qpn);
+	uint64_t (*now_ns)(struct hca *hca);
 	void (*start_timer)(struct hca *hca, struct timer *timer, uint64_t delay_ns);
 	void (*stop_timer)(struct hca *hca, struct timer *timer);
 };
@@ -51,7 +52,7 @@ struct hca {
 	uint32_t slot;
 	uint32_t last_qpn_index;
 	uint32_t last_number; /* of an object that has none of its own */
-	struct rng rng;
+	struct rng rng, qpn_rng;
 	struct object_registry objects;
 	struct {
 		uint32_t pd, mr, mw, cq, srq, qp, ah, group;
@@ -65,13 +66,18 @@ struct hca {
 	struct list groups;
 };
 
-/* `tables` is zeroed memory. `slot` is the upper part of this process's QP numbers. */
+/* `tables` is zeroed memory. `slot` is the upper part of this process's QP numbers, and the rest
+ * follows from `qpn_seed` alone. */
 MUST_USE int hca_init(struct hca *hca, const struct hca_host *host, struct published *tables,
-		      const struct device_info *info, uint32_t slot, uint64_t seed);
+		      const struct device_info *info, uint32_t slot, uint64_t seed,
+		      uint64_t qpn_seed);
 /* Every object has been destroyed by now. */
 void hca_finish(struct hca *hca);
 
-/* Takes a train, none of which is trusted. `payload` has `train->length` bytes. */
+/*
+ * Takes a train, none of which is trusted. `payload` has `train->length` bytes. `from` is NULL if
+ * no link leads back to the sender.
+ */
 void hca_receive(struct hca *hca, struct link *from, const struct train *train,
 		 const uint8_t *payload);
 

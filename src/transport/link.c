@@ -8,6 +8,7 @@ void link_init(struct link *link, const struct link_ops *ops, uint32_t id, uint3
 	*link = (struct link){ .ops = ops, .id = id, .max_payload = max_payload };
 	list_init(&link->users);
 	list_init(&link->waiting);
+	list_init(&link->in_backlog);
 }
 
 /* Returns whether the QP now waits again. */
@@ -23,8 +24,10 @@ void link_resume(struct link *link)
 {
 	struct qp *qp;
 
-	while ((qp = list_first(&link->waiting, struct qp, in_waiting)) && !give_turn(qp))
+	while ((link->turn = qp = list_first(&link->waiting, struct qp, in_waiting)) &&
+	       !give_turn(qp))
 		;
+	link->turn = NULL;
 }
 
 void link_lose(struct link *link)
@@ -38,4 +41,13 @@ void link_lose(struct link *link)
 	}
 	while ((qp = list_first(&link->waiting, struct qp, in_waiting)))
 		give_turn(qp);
+}
+
+void link_forget(struct link *link)
+{
+	list_for_each_safe(qp, &link->users, struct qp, in_link)
+		qp_set_link(qp, NULL);
+	list_for_each_safe(qp, &link->waiting, struct qp, in_waiting)
+		list_remove(&qp->in_waiting);
+	list_remove(&link->in_backlog);
 }

@@ -5,7 +5,9 @@
 #include "transport/published.h"
 #include "transport/span.h"
 
+struct address;
 struct link;
+struct qp;
 
 /* A piece of a write or read that the initiator carries out in the peer's memory. */
 struct placement {
@@ -21,7 +23,10 @@ struct link_ops {
 	bool (*has_room)(struct link *link, uint32_t length);
 	/* Copies and sends a train. Without room it returns false, and calls link_resume() later.
 	 */
-	bool (*send)(struct link *link, const struct train *train, const struct span *payload);
+	bool (*send)(struct link *link, const struct address *to, const struct train *train,
+		     const struct span *payload);
+	/* The rest is only for a link with `peer_tables`. */
+
 	/* Whether a live peer has yet to read one of the first `count` trains. */
 	bool (*is_unread)(struct link *link, uint32_t count);
 	/*
@@ -37,7 +42,7 @@ struct link_ops {
 
 struct link {
 	const struct link_ops *ops;
-	uint32_t id;	      /* never 0, and the same at both ends */
+	uint32_t id;	      /* with `peer_tables`: never 0, and the same at both ends */
 	uint32_t max_payload; /* of a train; a multiple of every MTU */
 	uint32_t sent;	      /* trains so far */
 	bool may_place;
@@ -45,7 +50,19 @@ struct link {
 	const struct published *peer_tables; /* NULL if the peer publishes none */
 	struct list users;		     /* the QPs connected through it */
 	struct list waiting;		     /* the QPs that have more to send on it */
+	const struct qp *turn;		     /* the one that link_resume() is running */
+	/* If there is a backlog, the link joins it when a QP begins to wait. */
+	struct list *backlog, in_backlog;
+
+	/* For a link that can lose packets: see pacing.c. Another has a window of 0. */
+	uint32_t window, in_flight;
+	uint64_t round_trip_ns, round_trip_spread_ns;
 };
+
+static inline bool link_window_is_open(const struct link *link)
+{
+	return link->in_flight < link->window;
+}
 
 void link_init(struct link *link, const struct link_ops *ops, uint32_t id, uint32_t max_payload);
 
@@ -57,3 +74,6 @@ void link_resume(struct link *link);
  * so run out of retries.
  */
 void link_lose(struct link *link);
+
+/* Takes the link from its QPs and runs none of them, for an adapter that is beyond use. */
+void link_forget(struct link *link);

@@ -3,12 +3,15 @@
 
 #include <stdlib.h>
 
+#include "transport/pacing.h"
 #include "transport/receive.h"
 #include "transport/requester.h"
 #include "transport/responder.h"
 
 /* Numbers go up in small random steps: hard to guess, and not reused for a long time. */
 enum { QPN_MAX_STEP = 8 };
+
+enum { MAX_PACED_PACKETS = 64, WHOLE_READS = 1 << 30 };
 
 static const struct object_type qp_type = { "QP", object_free_allocation };
 
@@ -29,7 +32,7 @@ static int check_init(const struct device_limits *limits, const struct qp_init *
 
 static int choose_number(struct hca *hca, uint32_t *qpn)
 {
-	uint32_t start = hca->last_qpn_index + 1 + rng_below(&hca->rng, QPN_MAX_STEP);
+	uint32_t start = hca->last_qpn_index + 1 + rng_below(&hca->qpn_rng, QPN_MAX_STEP);
 
 	for (uint32_t i = 0; i < QPN_INDEXES; i++) {
 		uint32_t index = qpn_index(start + i);
@@ -98,6 +101,7 @@ int qp_create(struct pd *pd, struct qp_init *init, struct qp **created)
 			   .recv_cq = init->recv_cq,
 			   .srq = init->srq,
 			   .listener = init->listener,
+			   .max_read = WHOLE_READS,
 			   .max_message = init->type == IBV_QPT_UD ? mtu_bytes(hca->info.mtu_code)
 								   : hca->info.limits.max_msg_sz };
 	error = choose_number(hca, &qp->qpn);
@@ -217,22 +221,29 @@ void qp_close_gate(struct qp *qp)
 void qp_find_link(struct qp *qp)
 {
 	struct link_set found;
-	struct gid dgid;
 
-	memcpy(&dgid, &qp->attr.ah_attr.grh.dgid, sizeof dgid);
-	if (gid_is_multicast(&dgid) ||
-	    qp->hca->host->find_links(qp->hca, &dgid, qp->attr.dest_qp_num, &found))
+	if (gid_is_multicast(&qp->path.dgid) ||
+	    qp->hca->host->find_links(qp->hca, &qp->path.dgid, qp->attr.dest_qp_num, &found))
 		found.count = 0;
 	qp_set_link(qp, found.count ? found.links[0] : NULL);
 }
 
 void qp_set_link(struct qp *qp, struct link *link)
 {
+	pacing_stop(qp);
+	pacing_init(qp);
 	list_remove(&qp->in_link);
 	qp->link = link;
 	qp->gate->peer_link = link ? link->id : 0;
-	if (link) {
-		list_append(&link->users, &qp->in_link);
-		qp->requester.link_position = link->sent;
-	}
+	qp->max_payload = link ? link->max_payload : qp->max_message;
+	if (!link)
+		return;
+	list_append(&link->users, &qp->in_link);
+	qp->requester.link_position = link->sent;
+	if (link->window)
+		qp->max_payload =
+			MIN_OF(link->max_payload, MAX_PACED_PACKETS * mtu_bytes(qp->attr.path_mtu));
+	/* Nothing but the window holds back a read's response, so it is asked for in pieces. */
+	if (qp->sq.oldest == qp->sq.started)
+		qp->max_read = link->window ? qp->max_payload : WHOLE_READS;
 }

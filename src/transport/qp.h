@@ -17,12 +17,25 @@ struct requester {
 	uint32_t placed_packets; /* PSNs used up by direct placement, unknown to the peer so far */
 	uint32_t placed_offset;	 /* how much of the oldest request has been placed directly */
 	uint32_t link_position;	 /* link->sent after our latest request */
-	uint8_t fetches;	 /* reads and atomics that have started and not finished */
+	uint8_t fetches; /* read and atomic trains before the cursor that await their answer */
 	uint8_t retries, rnr_retries; /* used since the last progress */
 	bool went_back;		      /* and no progress since, so a further gap is no news */
 	bool in_rnr_wait;
 	bool moved; /* there was progress during this period of the timer */
 	bool draining, notify_drained;
+	struct timer timer;
+};
+
+/* See pacing.c. */
+struct pacing {
+	uint32_t sent_psn;  /* follows the last train; it goes back with the cursor */
+	uint32_t fresh_psn; /* the first that has never been sent */
+	uint32_t timed_psn;
+	uint64_t timed_since_ns; /* 0 while no round trip is being measured */
+	uint32_t share;		 /* of the link's window */
+	uint8_t backoff;
+	bool probing;
+	bool moved; /* there was progress during this period of the timer */
 	struct timer timer;
 };
 
@@ -32,6 +45,7 @@ struct response {
 	bool pending, begun;
 	uint32_t first_psn, packets;
 	uint32_t psn; /* of the next packet */
+	uint32_t msn;
 	union {
 		struct remote_range rest;
 		uint64_t original;
@@ -50,6 +64,7 @@ enum incoming { INCOMING_NOTHING, INCOMING_SEND, INCOMING_WRITE };
 
 struct responder {
 	uint32_t expected_psn;
+	uint32_t msn;
 	enum incoming incoming;	    /* the message that has begun and not ended */
 	uint32_t received;	    /* bytes of it */
 	struct remote_range target; /* what remains of a write */
@@ -78,12 +93,16 @@ struct qp {
 	struct recv_queue *rq; /* the SRQ's, or own_rq */
 	uint32_t qpn, pd;
 	uint32_t max_message;
+	uint32_t max_payload; /* of a train */
+	uint32_t max_read;    /* that one train asks for; a power of two */
 	enum ibv_qp_type type;
 	enum ibv_qp_state state;
 	struct send_queue sq;
 	struct recv_queue own_rq;
 	struct requester requester;
 	struct responder responder;
+	struct pacing pacing;
+	struct address path;	 /* of a connected QP */
 	struct ibv_qp_attr attr; /* as last set; the state and the PSNs live elsewhere */
 	struct list in_link, in_waiting;
 	uint32_t groups; /* that it is attached to */
@@ -145,6 +164,8 @@ static inline void qp_wait_for(struct qp *qp, struct link *link)
 {
 	if (!list_is_linked(&qp->in_waiting))
 		list_append(&link->waiting, &qp->in_waiting);
+	if (link->backlog && !list_is_linked(&link->in_backlog))
+		list_append(link->backlog, &link->in_backlog);
 }
 
 /* The start of a train to a connected QP's peer. */
@@ -161,11 +182,6 @@ static inline struct train qp_train(const struct qp *qp, enum train_op op, uint3
 /* The most that one QP moves before it lets other QPs and threads have a turn. */
 enum { QP_TURN_BYTES = 512 * 1024 };
 
-static inline uint32_t qp_max_payload(const struct qp *qp)
-{
-	return qp->link ? qp->link->max_payload : qp->max_message;
-}
-
 /* Returns false, and waits for the link, if it has no room. With no link the train is lost. */
 static inline bool qp_transmit(struct qp *qp, const struct train *train, const struct span *payload)
 {
@@ -173,7 +189,7 @@ static inline bool qp_transmit(struct qp *qp, const struct train *train, const s
 		hca_counters(qp->hca)->dropped_undeliverable++;
 		return true;
 	}
-	if (likely(qp->link->ops->send(qp->link, train, payload)))
+	if (likely(qp->link->ops->send(qp->link, &qp->path, train, payload)))
 		return true;
 	qp_wait_for(qp, qp->link);
 	return false;

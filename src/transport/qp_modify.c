@@ -1,4 +1,5 @@
 /* The QP state machine (IBTA 10.3.1 and 11.2.5.2): which changes are legal, and what they need. */
+#include "transport/pacing.h"
 #include "transport/requester.h"
 #include "transport/responder.h"
 
@@ -118,9 +119,8 @@ static bool values_are_legal(const struct qp *qp, const struct ibv_qp_attr *attr
 }
 
 static int check(struct qp *qp, const struct ibv_qp_attr *attr, uint32_t mask,
-		 enum ibv_qp_state next)
+		 enum ibv_qp_state next, struct address *path)
 {
-	struct address address;
 
 	if (mask & IBV_QP_RATE_LIMIT)
 		return -EOPNOTSUPP;
@@ -134,7 +134,7 @@ static int check(struct qp *qp, const struct ibv_qp_attr *attr, uint32_t mask,
 	/* A send queue must have drained before it is changed. */
 	if (qp->state == IBV_QPS_SQD && next == IBV_QPS_SQD && qp->requester.draining)
 		return -EBUSY;
-	return mask & IBV_QP_AV ? address_from_attr(qp->hca, &attr->ah_attr, &address) : 0;
+	return mask & IBV_QP_AV ? address_from_attr(qp->hca, &attr->ah_attr, path) : 0;
 }
 
 static void store_attributes(struct qp *qp, const struct ibv_qp_attr *attr, uint32_t mask)
@@ -172,8 +172,10 @@ static void store_attributes(struct qp *qp, const struct ibv_qp_attr *attr, uint
 	/* Programs pass any 32 bits for a PSN, and Linux keeps the low 24. */
 	if (mask & IBV_QP_RQ_PSN)
 		qp->responder.expected_psn = attr->rq_psn & PSN_MASK;
-	if (mask & IBV_QP_SQ_PSN)
+	if (mask & IBV_QP_SQ_PSN) {
 		qp->requester.next_psn = qp->requester.unacked_psn = attr->sq_psn & PSN_MASK;
+		pacing_init(qp);
+	}
 }
 
 static void enter_working_state(struct qp *qp, const struct ibv_qp_attr *attr, uint32_t mask,
@@ -200,10 +202,12 @@ static void enter_working_state(struct qp *qp, const struct ibv_qp_attr *attr, u
 int qp_modify(struct qp *qp, const struct ibv_qp_attr *attr, uint32_t mask)
 {
 	enum ibv_qp_state next = mask & IBV_QP_STATE ? attr->qp_state : qp->state;
-	int error = check(qp, attr, mask, next);
+	struct address path = qp->path;
+	int error = check(qp, attr, mask, next, &path);
 
 	if (error)
 		return error;
+	qp->path = path;
 	if (next == IBV_QPS_RESET) {
 		qp_reset(qp);
 	} else if (next == IBV_QPS_ERR) {

@@ -7,6 +7,7 @@
 #include "transport/requester.h"
 
 #include "transport/datagram.h"
+#include "transport/pacing.h"
 #include "transport/responder.h"
 
 static const struct {
@@ -32,6 +33,7 @@ void requester_init(struct qp *qp)
 void requester_stop(struct qp *qp)
 {
 	qp->hca->host->stop_timer(qp->hca, &qp->requester.timer);
+	pacing_stop(qp);
 	qp->requester.draining = false;
 }
 
@@ -118,10 +120,10 @@ static void mark_started(struct qp *qp, const struct send_wqe *wqe)
 	requester->moved |= qp->sq.started == qp->sq.oldest;
 	qp->sq.started++;
 	requester->next_psn = psn_add(wqe->first_psn, wqe->packets);
-	requester->fetches += send_wqe_fetches(wqe);
 }
 
-static void advance(struct qp *qp, const struct train *train, const struct send_wqe *wqe)
+/* A train has gone that carries, or asks for, `length` bytes of the request. */
+static void advance(struct qp *qp, const struct send_wqe *wqe, uint32_t psn, uint32_t length)
 {
 	struct requester *requester = &qp->requester;
 
@@ -131,53 +133,82 @@ static void advance(struct qp *qp, const struct train *train, const struct send_
 		requester->link_position = qp->link->sent;
 	if (qp->type == IBV_QPT_RC && unlikely(!requester->timer.running))
 		completer_start_timer(qp);
+	if (qp_is_paced(qp))
+		pacing_sent(qp, psn, packets_for(length, qp->attr.path_mtu));
 
-	if (!(train->flags & TRAIN_LAST)) {
-		requester->offset += train->length;
+	requester->fetches += send_wqe_fetches(wqe);
+	requester->offset += length;
+	if (requester->offset < wqe->length)
 		return;
-	}
 	requester->offset = 0;
 	requester->cursor++;
 	if (qp->type == IBV_QPT_UC)
 		requester_finish_unanswered(qp, 0);
 }
 
-/* Sends the next train of a request. A read is one train, which asks for all that is missing. */
-static enum send_step send_train(struct qp *qp, const struct send_wqe *wqe, uint32_t *budget)
+/* Makes `train` carry the next part of a send or write. Returns false if a key forbids it. */
+static bool load_train(const struct qp *qp, const struct send_wqe *wqe, struct train *train,
+		       struct span *payload)
 {
 	uint32_t offset = qp->requester.offset, rest = wqe->length - offset;
+
+	train->length = MIN_OF(rest, unlikely(qp->pacing.probing) ? mtu_bytes(train->mtu)
+								  : qp->max_payload);
+	train->flags = offset ? 0 : TRAIN_FIRST;
+	if (train->length == rest) {
+		train->flags |= TRAIN_LAST | trains_by_opcode[wqe->opcode].last_flags |
+				(wqe->flags & IBV_SEND_SOLICITED ? TRAIN_SOLICITED : 0);
+		train->immediate = wqe->immediate;
+	}
+	return send_wqe_map(qp, wqe, offset, train->length, payload);
+}
+
+/* Between two processes an owed ACK is part of the train. On the wire it follows in the same call.
+ */
+static bool transmit_with_ack(struct qp *qp, struct train *train, const struct span *payload)
+{
+	bool owed = responder_ack_can_ride(qp), rides = owed && !qp_is_paced(qp);
+
+	if (rides) {
+		train->flags |= TRAIN_WITH_ACK;
+		train->ack_psn = qp->responder.ack_psn;
+	}
+	if (!qp_transmit(qp, train, payload))
+		return false;
+	if (rides)
+		responder_ack_sent(qp);
+	else if (owed)
+		responder_run(qp);
+	return true;
+}
+
+static enum send_step send_train(struct qp *qp, const struct send_wqe *wqe, uint32_t *budget)
+{
+	uint32_t offset = qp->requester.offset, length;
 	struct train train =
 		qp_train(qp, trains_by_opcode[wqe->opcode].op,
 			 psn_add(wqe->first_psn, offset >> mtu_shift(qp->attr.path_mtu)));
 	struct span payload;
 
+	if ((send_wqe_fetches(wqe) && qp->requester.fetches >= qp->attr.max_rd_atomic) ||
+	    (qp_is_paced(qp) && !pacing_may_send(qp)))
+		return SEND_PAUSED;
 	payload.count = 0;
 	if (train.op != TRAIN_SEND)
 		describe_remote(&train, wqe, offset);
-	if (!send_wqe_fetches(wqe)) {
-		train.length = MIN_OF(rest, qp_max_payload(qp));
-		train.flags = offset ? 0 : TRAIN_FIRST;
-		if (train.length == rest) {
-			train.flags |= TRAIN_LAST | trains_by_opcode[wqe->opcode].last_flags |
-				       (wqe->flags & IBV_SEND_SOLICITED ? TRAIN_SOLICITED : 0);
-			train.immediate = wqe->immediate;
-		}
-		if (unlikely(!send_wqe_map(qp, wqe, offset, train.length, &payload)))
-			return fail_in_turn(qp, IBV_WC_LOC_PROT_ERR);
-	}
+	if (send_wqe_fetches(wqe))
+		length = train.remote.range.length = read_piece_end(qp, wqe, offset) - offset;
+	else if (likely(load_train(qp, wqe, &train, &payload)))
+		length = train.length;
+	else
+		return fail_in_turn(qp, IBV_WC_LOC_PROT_ERR);
+	if (qp->type == IBV_QPT_RC)
+		train.flags |= TRAIN_ACK_REQUEST;
 
-	bool with_ack = responder_ack_can_ride(qp);
-
-	if (with_ack) {
-		train.flags |= TRAIN_WITH_ACK;
-		train.ack_psn = qp->responder.ack_psn;
-	}
-	if (!qp_transmit(qp, &train, &payload))
+	if (!transmit_with_ack(qp, &train, &payload))
 		return SEND_PAUSED;
-	if (with_ack)
-		responder_ack_sent(qp);
 	*budget -= MIN_OF(*budget, train.length);
-	advance(qp, &train, wqe);
+	advance(qp, wqe, train.psn, length);
 	return SEND_GO_ON;
 }
 
@@ -189,7 +220,7 @@ static enum ibv_wc_status check_request(const struct qp *qp, const struct send_w
 	if (unlikely(wqe->status != IBV_WC_SUCCESS))
 		return wqe->status;
 	/* A send of one train is checked as it is gathered. */
-	if (!send_wqe_fetches(wqe) && wqe->length <= qp_max_payload(qp))
+	if (!send_wqe_fetches(wqe) && wqe->length <= qp->max_payload)
 		return IBV_WC_SUCCESS;
 	if (send_wqe_fetches(wqe) && !qp->attr.max_rd_atomic)
 		return IBV_WC_LOC_QP_OP_ERR;
@@ -203,9 +234,7 @@ static bool must_wait_for_answers(const struct qp *qp, const struct send_wqe *wq
 {
 	const struct requester *requester = &qp->requester;
 
-	if (requester->fetches &&
-	    ((wqe->flags & IBV_SEND_FENCE) ||
-	     (send_wqe_fetches(wqe) && requester->fetches >= qp->attr.max_rd_atomic)))
+	if (requester->fetches && (wqe->flags & IBV_SEND_FENCE))
 		return true;
 	return psn_distance(requester->unacked_psn, requester->next_psn) + wqe->packets >= PSN_HALF;
 }

@@ -17,6 +17,13 @@ static inline bool requester_has_work(const struct qp *qp)
 	return qp->requester.cursor != qp->sq.posted || qp->requester.draining;
 }
 
+/* Where the piece of a read that has `offset` in it ends. */
+static inline uint32_t read_piece_end(const struct qp *qp, const struct send_wqe *wqe,
+				      uint32_t offset)
+{
+	return MIN_OF(wqe->length, (offset | (qp->max_read - 1)) + 1);
+}
+
 /* Sends what can be sent now. */
 void requester_run(struct qp *qp);
 
@@ -36,6 +43,9 @@ void completer_receive(struct qp *qp, const struct train *train, const uint8_t *
 void completer_take_ack(struct qp *qp, uint32_t psn);
 /* Takes as acknowledged what the peer's gate shows that it has done. */
 void completer_collect_published_ack(struct qp *qp);
+
+/* Makes the requester start again from the first PSN that has not been acknowledged. */
+void completer_go_back(struct qp *qp);
 
 void completer_start_timer(struct qp *qp);
 void completer_timer_expired(struct timer *timer);

@@ -218,7 +218,10 @@ static void advance(struct qp *qp, const struct train *train)
 	atomic_store_explicit(&qp->gate->expected_psn, responder->expected_psn,
 			      memory_order_release);
 	counters->received_bytes += train->length;
-	counters->received_messages += train->op != TRAIN_PLACED && (train->flags & TRAIN_LAST);
+	if (train->op != TRAIN_PLACED && (train->flags & TRAIN_LAST)) {
+		counters->received_messages++;
+		responder->msn = psn_add(responder->msn, 1);
+	}
 }
 
 COLD static void answer_out_of_order(struct qp *qp, const struct train *train)
@@ -253,11 +256,11 @@ static void receive_reliable(struct qp *qp, const struct train *train, const uin
 	if (likely(outcome.syndrome == SYNDROME_ACK)) {
 		responder->awaits_retry = false;
 		advance(qp, train);
-		if (train->op == TRAIN_SEND || train->op == TRAIN_WRITE)
+		if (train->op != TRAIN_SEND && train->op != TRAIN_WRITE)
+			responder_run(qp);
+		else if ((train->flags & (TRAIN_LAST | TRAIN_ACK_REQUEST)) || responder->owes_ack)
 			responder_owe(qp, SYNDROME_ACK_NO_CREDITS,
 				      psn_previous(responder->expected_psn));
-		else
-			responder_run(qp);
 	} else if (outcome.syndrome == SYNDROME_RNR) {
 		hca_counters(qp->hca)->rnr_naks_sent++;
 		responder->awaits_retry = true;

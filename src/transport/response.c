@@ -33,7 +33,11 @@ struct response *response_add(struct qp *qp, enum train_op op, uint32_t psn, uin
 	if (responder->pending_responses >= qp->attr.max_dest_rd_atomic)
 		return NULL;
 	responder->next_response = (uint8_t)((responder->next_response + 1U) % ring_size());
-	*response = (struct response){ .op = op, .first_psn = psn, .psn = psn, .packets = packets };
+	*response = (struct response){ .op = op,
+				       .first_psn = psn,
+				       .psn = psn,
+				       .packets = packets,
+				       .msn = psn_add(responder->msn, 1) };
 	set_pending(qp, response, true);
 	/* A response acknowledges everything before it. */
 	responder_ack_sent(qp);
@@ -73,7 +77,8 @@ static struct response *stand_in_for_original(struct qp *qp, const struct train 
 	    packets > psn_distance(request->psn, responder->expected_psn) ||
 	    response_at(responder, 0)->op == TRAIN_ATOMIC_RESPONSE)
 		return NULL;
-	*response_at(responder, 0) = (struct response){ .op = TRAIN_READ_RESPONSE };
+	*response_at(responder, 0) =
+		(struct response){ .op = TRAIN_READ_RESPONSE, .msn = responder->msn };
 	return response_at(responder, 0);
 }
 
@@ -111,6 +116,7 @@ static bool send_atomic_response(struct qp *qp, struct response *response)
 	struct train train = qp_train(qp, TRAIN_ATOMIC_RESPONSE, response->psn);
 
 	train.original = response->original;
+	train.msn = response->msn;
 	if (!qp_transmit(qp, &train, &(struct span){ 0 }))
 		return false;
 	set_pending(qp, response, false);
@@ -131,7 +137,8 @@ static bool send_read_response(struct qp *qp, struct response *response, uint32_
 		responder_fail(qp, response->psn, outcome_of(verdict));
 		return true;
 	}
-	train.length = MIN_OF(rest->length, qp_max_payload(qp));
+	train.msn = response->msn;
+	train.length = MIN_OF(rest->length, qp->max_payload);
 	train.flags = (response->begun ? 0 : TRAIN_FIRST) |
 		      (train.length == rest->length ? TRAIN_LAST : 0);
 	payload.count = 0;
@@ -177,6 +184,7 @@ static void send_ack(struct qp *qp)
 	struct span nothing;
 
 	train.syndrome = qp->responder.syndrome;
+	train.msn = qp->responder.msn;
 	nothing.count = 0;
 	if (qp_transmit(qp, &train, &nothing))
 		responder_ack_sent(qp);

@@ -30,6 +30,7 @@ enum train_flag {
 	TRAIN_INVALIDATE = 1 << 3,
 	TRAIN_SOLICITED = 1 << 4,
 	TRAIN_WITH_ACK = 1 << 5, /* an ACK of `ack_psn` travels just ahead of this request */
+	TRAIN_ACK_REQUEST = 1 << 6,
 };
 
 /* The AETH syndrome: a kind, then five bits of credits, RNR timer or NAK code. */
@@ -60,8 +61,11 @@ struct train {
 	uint8_t mtu;	 /* enum ibv_mtu, by which the payload counts as packets */
 	uint32_t dest_qpn;
 	uint32_t psn;
-	uint32_t length;    /* of the payload */
-	uint32_t immediate; /* as posted; or the key to invalidate */
+	uint32_t length; /* of the payload */
+	union {
+		uint32_t immediate; /* as posted; or the key to invalidate */
+		uint32_t msn;	    /* in a response: how many messages the responder has ended */
+	};
 	uint32_t ack_psn;
 	/* Connected sends and read responses have no extension. */
 	union {
@@ -81,6 +85,11 @@ struct train {
 static inline bool train_is_request(const struct train *train)
 {
 	return train->op < TRAIN_ACK;
+}
+
+static inline bool train_is_one_sided(const struct train *train)
+{
+	return train->op >= TRAIN_WRITE && train->op <= TRAIN_FETCH_ADD;
 }
 
 static inline unsigned mtu_shift(uint8_t mtu)

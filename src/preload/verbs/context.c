@@ -52,7 +52,7 @@ EXPORT struct ibv_context *ibv_open_device(struct ibv_device *device)
 	if (!context)
 		return NULL;
 
-	int error = adapter_open(device_info_of(device)->index, &context->adapter);
+	int error = adapter_open(device_info_of(device), &context->adapter);
 	struct adapter *adapter = context->adapter;
 
 	if (!error)

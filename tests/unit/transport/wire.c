@@ -23,10 +23,12 @@ static bool has_room(struct link *link, uint32_t length)
 	return container_of(link, struct end, link)->in_flight < WIRE_CAPACITY;
 }
 
-static bool send_train(struct link *link, const struct train *train, const struct span *payload)
+static bool send_train(struct link *link, const struct address *to, const struct train *train,
+		       const struct span *payload)
 {
 	struct end *end = container_of(link, struct end, link);
 
+	(void)to;
 	if (!has_room(link, train->length))
 		return false;
 	end->sent[end->in_flight].train = *train;
@@ -35,16 +37,7 @@ static bool send_train(struct link *link, const struct train *train, const struc
 	return true;
 }
 
-static bool is_unread(struct link *link, uint32_t count)
-{
-	(void)link;
-	(void)count;
-	return false;
-}
-
-static const struct link_ops link_ops = { .has_room = has_room,
-					  .send = send_train,
-					  .is_unread = is_unread };
+static const struct link_ops link_ops = { .has_room = has_room, .send = send_train };
 
 static int find_links(struct hca *hca, const struct gid *gid, uint32_t qpn, struct link_set *set)
 {
@@ -83,7 +76,13 @@ static void stop_timer(struct hca *hca, struct timer *timer)
 	timer_stop(&end_of(hca)->wire->timers, timer);
 }
 
-static const struct hca_host host = { .find_links = find_links,
+static uint64_t now_ns(struct hca *hca)
+{
+	return end_of(hca)->wire->now_ns;
+}
+
+static const struct hca_host host = { .now_ns = now_ns,
+				      .find_links = find_links,
 				      .qpn_is_held = qpn_is_held,
 				      .revoke = revoke,
 				      .start_timer = start_timer,
@@ -115,7 +114,7 @@ static void open_end(struct wire *wire, struct end *end, uint32_t slot)
 	end->memory = map_zeroes(MEMORY_SIZE);
 	link_init(&end->link, &link_ops, 1, WIRE_MAX_PAYLOAD);
 	assert_int_equal(hca_init(&end->hca, &host, map_zeroes(sizeof(struct published)), &info,
-				  slot, rng_next(&wire->rng)),
+				  slot, rng_next(&wire->rng), slot),
 			 0);
 	assert_int_equal(pd_create(&end->hca, &end->pd), 0);
 	assert_int_equal(cq_create(&end->hca, 2 * QUEUE_DEPTH, &end->listener, &end->cq), 0);
