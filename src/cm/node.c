@@ -98,7 +98,7 @@ int cm_adapter_create(struct cm_node *node, const struct device_info *info,
 	adapter->has_alternate_paths = info->kind != DEVICE_ROCE;
 	object_init(&adapter->object, &adapter_type, node->config.registry, info->index);
 
-	int error = object_attach(&adapter->in_node, &node->object, &adapter->object, "node");
+	int error = object_attach(&adapter->in_node, &node->object, &adapter->object, "attachment");
 
 	if (error) {
 		object_destroy(&adapter->object);

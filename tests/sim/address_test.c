@@ -194,6 +194,16 @@ static void the_ipv6_wildcard_hears_both_families(void **state)
 	assert_int_equal(snapshot_of(incoming(s, NULL)).destination.family, AF_INET);
 }
 
+static void a_link_local_request_gets_the_scope_of_its_interface(void **state)
+{
+	struct sim *s = *state;
+
+	start_listening(fresh(s), "::");
+	connect_to(s, "fe80::2");
+	assert_int_equal(snapshot_of(incoming(s, NULL)).destination.scope_id,
+			 sim_device(B, 0)->gids[0].ifindex);
+}
+
 static void the_address_picks_the_adapter_and_a_wildcard_hears_all(void **state)
 {
 	struct sim *s = *state;
@@ -356,6 +366,7 @@ int main(void)
 		LADDER(listening_unbound_takes_the_ipv4_wildcard),
 		LADDER(a_listened_port_with_the_wrong_address_is_a_refusal),
 		LADDER(the_ipv6_wildcard_hears_both_families),
+		LADDER(a_link_local_request_gets_the_scope_of_its_interface),
 		LADDER(the_address_picks_the_adapter_and_a_wildcard_hears_all),
 		LADDER(calls_out_of_order_are_invalid_and_a_failed_lookup_can_be_repeated),
 		LADDER(tos_and_ack_timeout_reach_the_peer),

@@ -1,4 +1,5 @@
 /* Answers that the host gives late: send completions and routes. Neither may hurt. */
+#include "cm/ib_cm.h"
 #include "sim/ladder.h"
 
 static void complete(struct sim *s, enum sim_side side, enum cm_mad_kind kind)
@@ -140,6 +141,49 @@ static void an_id_destroyed_during_its_route_lookup_gets_no_event(void **state)
 	assert_string_equal(dying(s), "");
 }
 
+static void nothing_can_be_added_to_a_dying_node(void **state)
+{
+	const struct cm_id_params params = { .space = CM_SPACE_TCP };
+	struct sim *s = *state;
+	struct sim_debt *debt;
+	struct ib_cm_service *service;
+	struct cm_adapter *adapter;
+	struct cm_id *id;
+
+	/* A completion that is still owed keeps the old node from being freed. */
+	s->late_completions = true;
+	connecting(s, A, B);
+	wire(s, "A ---REQ--x B");
+	debt = list_first(&s->debts, struct sim_debt, link);
+	list_remove(&debt->link);
+
+	struct cm_node *node = s->nodes[A].cm;
+
+	sim_restart(s, A);
+	assert_string_equal(dying(s), "connection manager, held by attachment of CM adapter; "
+				      "connection, held by send queue; "
+				      "CM adapter, held by attachment of connection; ");
+	assert_int_equal(cm_id_create(node, &params, &id), -EIDRM);
+	assert_int_equal(cm_adapter_create(node, sim_device(A, 1), &adapter), -EIDRM);
+	assert_int_equal(ib_cm_listen(node, 1, NULL, NULL, &service), -EIDRM);
+	sim_pay(s, debt);
+	assert_string_equal(dying(s), "");
+}
+
+static void a_listen_that_finds_no_memory_leaves_nothing(void **state)
+{
+	struct sim *s = *state;
+	size_t blocks = s->blocks;
+	unsigned nth = 0;
+
+	for (s->fail_allocation = ++nth; !sim_listen(s, B, CM_SPACE_TCP, 0);
+	     s->fail_allocation = ++nth)
+		assert_int_equal(s->blocks, blocks);
+	s->fail_allocation = 0;
+	assert_true(nth > 3);
+	established(s);
+}
+
 static void a_node_may_be_destroyed_with_everything_under_way(void **state)
 {
 	struct sim *s = *state;
@@ -214,6 +258,8 @@ int main(void)
 		LADDER(a_completion_may_come_after_timewait_and_destroy),
 		LADDER(a_request_cannot_join_a_listener_whose_destruction_has_begun),
 		LADDER(an_id_destroyed_during_its_route_lookup_gets_no_event),
+		LADDER(nothing_can_be_added_to_a_dying_node),
+		LADDER(a_listen_that_finds_no_memory_leaves_nothing),
 		LADDER(a_node_may_be_destroyed_with_everything_under_way),
 		LADDER(a_request_that_the_host_cannot_take_gets_another_chance),
 		LADDER(a_message_that_finds_no_memory_is_as_good_as_lost),

@@ -145,6 +145,59 @@ static void roce_drops_a_lap_and_the_connection_survives(void **state)
 	destroy_users(s);
 }
 
+static void a_req_can_bring_its_alternate_path(void **state)
+{
+	struct sim *s = *state;
+	struct cm_path alternate = user_path(A, 2);
+	struct ib_uverbs_qp_attr attr;
+
+	a = b = (struct service_user){ 0 };
+	s->nodes[B].adapters[0]->has_alternate_paths = true;
+
+	struct ib_cm_service *service = user_listen(s, B, &b);
+
+	a.alternate = &alternate;
+	alternate.packet_life_time = CM_TIMEOUT_CODE_MAX + 1;
+	assert_int_equal(user_connect(s, A, &a, IBV_QPT_RC, &(struct ib_cm_offer){ 0 }), -EINVAL);
+	alternate.packet_life_time = 20;
+	assert_int_equal(user_connect(s, A, &a, IBV_QPT_XRC_SEND, &(struct ib_cm_offer){ 0 }),
+			 -EINVAL);
+	ok(user_connect(s, A, &a, IBV_QPT_RC, &(struct ib_cm_offer){ .qpn = 5 }));
+	wire(s, "A ---REQ--> B");
+	user_expect(&b, IB_CM_EVENT_REQUEST);
+	ib_cm_qp_attr(b.conn, IBV_QPS_RTR, &attr);
+	assert_true(attr.qp_attr_mask & IBV_QP_ALT_PATH);
+	assert_int_equal(attr.alt_timeout, 21);
+	assert_memory_equal(attr.alt_ah_attr.grh.dgid, &alternate.sgid, sizeof alternate.sgid);
+	ib_cm_unlisten(service);
+	destroy_users(s);
+}
+
+static void an_id_leaves_a_lap_unanswered_and_still_disconnects(void **state)
+{
+	struct sim *s = *state;
+	const struct cm_path alternate = user_path(A, 2);
+
+	s->nodes[B].adapters[0]->has_alternate_paths = true;
+	listening(s, B);
+
+	struct pair p = established(s);
+
+	sim_destroy(s, p.a);
+
+	const struct cm_mad dreq = wire(s, "A ---DREQ--x B");
+
+	forge(s, B,
+	      &(struct cm_mad){ .kind = CM_MAD_LAP,
+				.local_id = dreq.local_id,
+				.remote_id = dreq.remote_id,
+				.lap.path = ib_cm_path_to_wire(&alternate) });
+	assert_string_equal(state_of(s, p.b), "LAP_RCVD");
+	quiet(s);
+	forge(s, B, &dreq);
+	expect(s, p.b, CM_EVENT_DISCONNECTED, 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -153,6 +206,8 @@ int main(void)
 		LADDER(an_alternate_path_is_offered_taken_and_migrated_to),
 		LADDER(a_refused_path_is_not_migrated_to),
 		LADDER(roce_drops_a_lap_and_the_connection_survives),
+		LADDER(a_req_can_bring_its_alternate_path),
+		LADDER(an_id_leaves_a_lap_unanswered_and_still_disconnects),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -51,6 +51,7 @@ int user_connect(struct sim *s, enum sim_side side, struct service_user *user,
 		.adapter = s->nodes[side].adapters[0],
 		.service_id = SERVICE_ID,
 		.path = &path,
+		.alternate = user->alternate,
 		.qp_type = qp_type,
 		.offer = *offer,
 	};

@@ -7,6 +7,7 @@
 #define SERVICE_ID UINT64_C(0x1000000000000048)
 
 struct service_user {
+	const struct cm_path *alternate; /* for its REQ, or NULL */
 	struct ib_cm_conn *conn;
 	enum ib_cm_event event; /* the last, until it is taken */
 	struct cm_mad mad;	/* that came with it */

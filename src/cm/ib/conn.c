@@ -79,7 +79,7 @@ int ib_cm_create(struct cm_adapter *adapter, const struct ib_cm_owner *owner,
 	timer_init(&conn->timewait, on_timewait_end);
 	object_init(&conn->object, &conn_type, node->config.registry, conn->local_id);
 
-	int error = object_attach(&conn->in_adapter, &adapter->object, &conn->object, "adapter");
+	int error = object_attach(&conn->in_adapter, &adapter->object, &conn->object, "attachment");
 
 	if (!error)
 		error = cm_index_add(&node->by[CM_BY_LOCAL_ID], &conn->by_local_id,

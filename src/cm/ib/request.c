@@ -38,7 +38,7 @@ int ib_cm_listen(struct cm_node *node, uint64_t service_id, ib_cm_screen *screen
 	service->context = context;
 	object_init(&service->object, &service_type, node->config.registry, (uint32_t)service_id);
 
-	int error = object_attach(&service->in_node, &node->object, &service->object, "node");
+	int error = object_attach(&service->in_node, &node->object, &service->object, "attachment");
 
 	if (!error)
 		error = cm_index_add(&node->by[CM_BY_SERVICE_ID], &service->entry,

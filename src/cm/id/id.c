@@ -46,7 +46,7 @@ int cm_id_create(struct cm_node *node, const struct cm_id_params *params, struct
 	id->params.qp_type = qp_type;
 	list_init(&id->memberships);
 	object_init(&id->object, &id_type, node->config.registry, ++node->ids_created);
-	error = object_attach(&id->in_node, &node->object, &id->object, "node");
+	error = object_attach(&id->in_node, &node->object, &id->object, "attachment");
 	if (error) {
 		object_destroy(&id->object);
 		return error;

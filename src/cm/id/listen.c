@@ -75,7 +75,8 @@ void cm_id_finish_arrival(struct cm_id *id, int status)
 	const struct cm_event event = { .type = CM_EVENT_CONNECT_REQUEST, .param = id->request };
 	struct cm_id *listener = id->listener;
 
-	if (status || object_attach(&id->in_backlog, &listener->object, &id->object, "request")) {
+	if (status ||
+	    object_attach(&id->in_backlog, &listener->object, &id->object, "backlog slot")) {
 		cm_remark(id->node, CM_COUNT_REFUSED, "request", id->params.owner);
 		cm_id_close(id, true);
 		return;

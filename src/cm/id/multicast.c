@@ -58,7 +58,8 @@ int cm_id_join(struct cm_id *id, const struct cm_address *group, uint32_t handle
 	membership->node = id->node;
 	object_init(&membership->object, &membership_type, id->node->config.registry, handle);
 
-	int error = object_attach(&membership->in_id, &id->object, &membership->object, "id");
+	int error =
+		object_attach(&membership->in_id, &id->object, &membership->object, "attachment");
 
 	if (error) {
 		object_destroy(&membership->object);

@@ -35,7 +35,7 @@ static int create_port(struct cm_node *node, enum cm_port_space space, uint16_t 
 	port->node = node;
 	object_init(&port->object, &port_type, node->config.registry, number);
 
-	int error = object_attach(&port->in_node, &node->object, &port->object, "node");
+	int error = object_attach(&port->in_node, &node->object, &port->object, "attachment");
 
 	if (!error)
 		error = cm_index_add(&node->by[CM_BY_PORT], &port->entry, cm_key(space, number));
@@ -133,7 +133,7 @@ int cm_id_bind_port(struct cm_id *id)
 	int error = port ? 0 : create_port(id->node, id->params.space, (uint16_t)number, &port);
 
 	if (!error)
-		error = object_attach(&id->in_port, &port->object, &id->object, "port");
+		error = object_attach(&id->in_port, &port->object, &id->object, "binding");
 	if (!error)
 		id->source.port = (uint16_t)number;
 	return error;
