@@ -21,7 +21,7 @@ report=$("$2" "$3") || status=$?
 echo "$report"
 ((status == 0)) || exit "$status"
 states=$(sed -E 's/.*: ([0-9]+) states.*/\1/' <<<"$report")
-if ! tr -d , <"$docs/testing.md" | grep -E "^\| .$3. \|.*\| $states \|" >/dev/null; then
+if ! tr -d , <"$docs/testing.md" | grep -E "^\| .$3. .*\| $states \|" >/dev/null; then
 	echo "docs/testing.md does not give $states states for $3" >&2
 	exit 1
 fi
