@@ -1,8 +1,6 @@
 /* RC on a wire that loses, repeats and reorders, which shared memory never does by itself. */
 #include "wire.h"
 
-#define TIMEOUT_NS (UINT64_C(4096) << 10)
-
 static int set_up(void **state)
 {
 	*state = wire_create(1, PSN_MASK - 2);
@@ -13,14 +11,6 @@ static int tear_down(void **state)
 {
 	wire_destroy(*state);
 	return 0;
-}
-
-static struct packet pass(struct end *from, struct end *to)
-{
-	struct packet packet = wire_take(from);
-
-	wire_deliver(to, &packet);
-	return packet;
 }
 
 static void fill(struct wire *wire, uint8_t *bytes, size_t length)
@@ -70,14 +60,14 @@ static void a_gap_draws_one_nak_and_the_rest_goes_again(void **state)
 
 	fill(wire, wire->a.memory, 4 * WIRE_MAX_PAYLOAD);
 	post_send(&wire->a, IBV_WR_RDMA_WRITE, 0, 0, 4 * WIRE_MAX_PAYLOAD);
-	pass(&wire->a, &wire->b);
+	wire_pass(&wire->a);
 
 	struct packet lost = wire_take(&wire->a);
 
-	pass(&wire->a, &wire->b);
-	pass(&wire->a, &wire->b);
+	wire_pass(&wire->a);
+	wire_pass(&wire->a);
 
-	struct packet nak = pass(&wire->b, &wire->a);
+	struct packet nak = wire_pass(&wire->b);
 
 	assert_int_equal(nak.train.syndrome, SYNDROME_NAK_SEQUENCE);
 	assert_int_equal(nak.train.psn, lost.train.psn);
@@ -94,12 +84,12 @@ static void a_read_resumes_where_its_response_broke_off(void **state)
 
 	fill(wire, wire->b.memory, 3 * WIRE_MAX_PAYLOAD);
 	post_send(&wire->a, IBV_WR_RDMA_READ, 0, 0, 3 * WIRE_MAX_PAYLOAD);
-	pass(&wire->a, &wire->b);
-	pass(&wire->b, &wire->a);
+	wire_pass(&wire->a);
+	wire_pass(&wire->b);
 	wire_take(&wire->b);
-	pass(&wire->b, &wire->a);
+	wire_pass(&wire->b);
 
-	struct packet again = pass(&wire->a, &wire->b);
+	struct packet again = wire_pass(&wire->a);
 
 	assert_int_equal(again.train.remote.range.address, WIRE_MAX_PAYLOAD);
 	assert_int_equal(again.train.remote.range.length, 2 * WIRE_MAX_PAYLOAD);
@@ -115,7 +105,7 @@ static void a_repeated_atomic_gets_the_saved_result(void **state)
 
 	*counter = 41;
 	post_send(&wire->a, IBV_WR_ATOMIC_FETCH_AND_ADD, 0, 0, 8);
-	pass(&wire->a, &wire->b);
+	wire_pass(&wire->a);
 	wire_take(&wire->b);
 	assert_true(wire_next_timer(wire));
 	wire_run(wire);
@@ -131,10 +121,10 @@ static void an_ack_does_not_complete_a_read_whose_data_was_lost(void **state)
 	wire->b.memory[0] = 7;
 	post_send(&wire->a, IBV_WR_RDMA_READ, 0, 0, 1);
 	post_send(&wire->a, IBV_WR_RDMA_WRITE, 8, 8, 1);
-	pass(&wire->a, &wire->b);
-	pass(&wire->a, &wire->b);
+	wire_pass(&wire->a);
+	wire_pass(&wire->a);
 	wire_take(&wire->b);
-	assert_int_equal(pass(&wire->b, &wire->a).train.op, TRAIN_ACK);
+	assert_int_equal(wire_pass(&wire->b).train.op, TRAIN_ACK);
 	assert_int_equal(wire->a.cq->count, 0);
 	wire_run(wire);
 	assert_int_equal(expect_completion(&wire->a, IBV_WC_SUCCESS).opcode, IBV_WC_RDMA_READ);
@@ -171,9 +161,9 @@ static void an_owed_ack_rides_with_the_reply(void **state)
 	post_recv(&wire->a, 0, 8);
 	post_recv(&wire->b, 0, 8);
 	post_send(&wire->a, IBV_WR_SEND, 0, 0, 8);
-	pass(&wire->a, &wire->b);
+	wire_pass(&wire->a);
 	post_send(&wire->b, IBV_WR_SEND, 0, 0, 8);
-	pass(&wire->b, &wire->a);
+	wire_pass(&wire->b);
 	assert_int_equal(wire->b.in_flight, 0);
 	assert_int_equal(expect_completion(&wire->a, IBV_WC_SUCCESS).opcode, IBV_WC_SEND);
 	assert_int_equal(expect_completion(&wire->a, IBV_WC_SUCCESS).opcode, IBV_WC_RECV);
@@ -237,8 +227,9 @@ static void run_round(struct wire *wire, uint64_t *sum)
 static void every_byte_and_sum_survives_a_bad_wire(void **state)
 {
 	(void)state;
-	for (uint64_t seed = 1; seed <= 40; seed++) {
-		struct wire *wire = wire_create(seed, PSN_MASK - (uint32_t)seed * 7);
+	for (uint64_t seed = 1; seed <= 100; seed++) {
+		uint32_t window = seed % 2 ? 0 : 32 * 1024;
+		struct wire *wire = wire_create_paced(seed, PSN_MASK - (uint32_t)seed * 7, window);
 		uint64_t sum = 0;
 
 		wire->loss_percent = wire->duplicate_percent = wire->reorder_percent = 5;

@@ -5,7 +5,7 @@
 
 #include "transport/requester.h"
 
-enum { ALL_ACCESS = IBV_ACCESS_LOCAL_WRITE | ACCESS_REMOTE, ACK_TIMEOUT = 10, RNR_TIMER = 12 };
+enum { ALL_ACCESS = IBV_ACCESS_LOCAL_WRITE | ACCESS_REMOTE, RNR_TIMER = 12 };
 
 static struct end *end_of(struct hca *hca)
 {
@@ -162,16 +162,22 @@ static void connect_end(struct end *end, uint32_t psn)
 		assert_int_equal(qp_modify(end->qp, &attr, IBV_QP_STATE | masks[attr.qp_state]), 0);
 }
 
-struct wire *wire_create(uint64_t seed, uint32_t first_psn)
+struct wire *wire_create_paced(uint64_t seed, uint32_t first_psn, uint32_t window)
 {
 	struct wire *wire = map_zeroes(sizeof *wire);
 
 	wire->rng.state = seed;
 	open_end(wire, &wire->a, 1);
 	open_end(wire, &wire->b, 2);
+	wire->a.link.window = wire->b.link.window = window;
 	connect_end(&wire->a, first_psn);
 	connect_end(&wire->b, first_psn);
 	return wire;
+}
+
+struct wire *wire_create(uint64_t seed, uint32_t first_psn)
+{
+	return wire_create_paced(seed, first_psn, 0);
 }
 
 static void close_end(struct end *end)
@@ -182,6 +188,7 @@ static void close_end(struct end *end)
 	assert_int_equal(pd_destroy(end->pd), 0);
 	assert_true(list_is_empty(&end->hca.objects.alive));
 	assert_true(list_is_empty(&end->hca.objects.dying));
+	assert_int_equal(end->link.in_flight, 0);
 	hca_finish(&end->hca);
 	munmap(end->hca.tables, sizeof *end->hca.tables);
 	munmap(end->memory, MEMORY_SIZE);
@@ -210,6 +217,15 @@ struct packet wire_take(struct end *from)
 void wire_deliver(struct end *to, const struct packet *packet)
 {
 	hca_receive(&to->hca, &to->link, &packet->train, packet->payload);
+	link_resume(&to->link);
+}
+
+struct packet wire_pass(struct end *from)
+{
+	struct packet packet = wire_take(from);
+
+	wire_deliver(peer_of(from), &packet);
+	return packet;
 }
 
 static bool happens(struct wire *wire, unsigned percent)

@@ -4,7 +4,15 @@
 #include "testing.h"
 #include "transport/qp.h"
 
-enum { MEMORY_SIZE = 256 * 1024, QUEUE_DEPTH = 64, WIRE_CAPACITY = 64, WIRE_MAX_PAYLOAD = 4096 };
+enum {
+	MEMORY_SIZE = 256 * 1024,
+	QUEUE_DEPTH = 64,
+	WIRE_CAPACITY = 64,
+	WIRE_MAX_PAYLOAD = 4096,
+	ACK_TIMEOUT = 14
+};
+
+#define TIMEOUT_NS (UINT64_C(4096) << ACK_TIMEOUT)
 
 struct packet {
 	struct train train;
@@ -37,12 +45,16 @@ struct wire {
 
 /* Both QPs are in RTS, with an MTU of 1024, 7 retries, endless RNR retries and this first PSN. */
 struct wire *wire_create(uint64_t seed, uint32_t first_psn);
+/* The same on links that have a window, as those to other hosts do. */
+struct wire *wire_create_paced(uint64_t seed, uint32_t first_psn, uint32_t window);
 /* Fails the test if an object is left. */
 void wire_destroy(struct wire *wire);
 
 /* Takes the oldest packet that an end has sent off the wire. */
 struct packet wire_take(struct end *from);
 void wire_deliver(struct end *to, const struct packet *packet);
+/* Both of those, from one end to the other. */
+struct packet wire_pass(struct end *from);
 /* Passes packets on, with the wire's faults, until it is empty. */
 void wire_run(struct wire *wire);
 /* Moves time on to the next timer, and runs it. Returns false if there is none. */
