@@ -46,7 +46,7 @@ static int start(struct adapter *adapter, const struct adapter_attached *attache
 	    !(error = udp_port_open(&adapter->udp, &adapter->hca, reply->fds[1])))
 		control_take_fd(reply, 1);
 	if (!error)
-		error = progress_start_helper(adapter);
+		error = helper_start(adapter);
 	if (error) {
 		udp_port_close(&adapter->udp);
 		hca_finish(&adapter->hca);

@@ -9,12 +9,28 @@ static inline struct adapter *adapter_of(struct hca *hca)
 	return container_of(hca, struct adapter, hca);
 }
 
+static inline bool program_polls(const struct adapter *adapter)
+{
+	return atomic_load_explicit(&adapter->driving.program_polls, memory_order_relaxed);
+}
+
+static inline uint32_t polls_so_far(const struct adapter *adapter)
+{
+	return atomic_load_explicit(&adapter->driving.polls, memory_order_relaxed);
+}
+
 /* progress.c */
-MUST_USE int progress_start_helper(struct adapter *adapter);
+void progress_stop_polling(struct adapter *adapter);
+/* Tells peers whom to call from now on, and deals with what they sent before they knew. */
+void progress_hand_over(struct adapter *adapter);
+void progress_run_timers(struct adapter *adapter, uint64_t now);
 void progress_start_timer(struct hca *hca, struct timer *timer, uint64_t delay_ns);
 void progress_stop_timer(struct hca *hca, struct timer *timer);
 
-static inline void progress_wake_helper(struct adapter *adapter)
+/* helper.c */
+MUST_USE int helper_start(struct adapter *adapter);
+
+static inline void helper_wake(struct adapter *adapter)
 {
 	os_eventfd_raise(adapter->shm.doorbell);
 }

@@ -122,7 +122,7 @@ static int ask(struct adapter *adapter, const struct adapter_find *destination,
 	if (count < 0 || (int32_t)(found->notices_sent - adapter->notices_read) <= 0)
 		return count;
 	/* The helper sees to what these notices mean for the transport. */
-	progress_wake_helper(adapter);
+	helper_wake(adapter);
 	while (adapter->notices_read != found->notices_sent)
 		if (read_notice(adapter, 0))
 			return -ECONNRESET;
@@ -189,7 +189,7 @@ static struct route *recall(struct adapter *adapter, const struct adapter_find *
 	/* If a newcomer has the slot, a notice waits that makes us forget the route. */
 	route->version = version;
 	while (!adapter->lost && read_notice(adapter, MSG_DONTWAIT) == 0)
-		progress_wake_helper(adapter);
+		helper_wake(adapter);
 	return look_up(adapter, destination);
 }
 

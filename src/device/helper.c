@@ -1,0 +1,162 @@
+/*
+ * An adapter's helper thread. It follows the daemon, and unless the program polls it also takes
+ * trains, watches the network and runs the timers. With no timer and no polling it never wakes.
+ */
+#include <poll.h>
+#include <sys/prctl.h>
+
+#include "device/adapter_internal.h"
+
+#define TICK_NS NS_PER_MS
+/* About what waking the helper costs, which a peer that keeps asking is spared. */
+#define LINGER_NS (40 * NS_PER_US)
+#define TIMER_SLACK_NS (5 * NS_PER_US)
+
+/* After this many wake-ups in vain, the socket is left to a program that polls. */
+enum { SOCKET_WATCHES = 64 };
+
+static uint32_t one_sided_taken(const struct adapter *adapter)
+{
+	return adapter->shm.one_sided_taken + adapter->udp.one_sided_taken;
+}
+
+/* Drives until nothing moves, or until the program takes over. */
+static void drive_until_quiet(struct adapter *adapter)
+{
+	uint32_t one_sided = one_sided_taken(adapter);
+	uint64_t linger_until = 0;
+
+	for (;;) {
+		bool moved = adapter_drive(adapter);
+		uint64_t now = os_now_ns();
+
+		if (one_sided != one_sided_taken(adapter) || (moved && linger_until))
+			linger_until = now + LINGER_NS;
+		one_sided = one_sided_taken(adapter);
+		progress_run_timers(adapter, now);
+		if (program_polls(adapter) || (!moved && now >= linger_until))
+			return;
+		adapter_leave(adapter);
+		os_cpu_relax();
+		adapter_enter(adapter);
+	}
+}
+
+/* Returns whether it served one-sided requests from the network. */
+static bool take_turn(struct adapter *adapter, bool daemon_spoke, bool program_stopped)
+{
+	struct driving *driving = &adapter->driving;
+
+	adapter_enter(adapter);
+	uint32_t one_sided = adapter->udp.one_sided_taken;
+
+	driving->helper_busy = true;
+	if (program_stopped)
+		progress_stop_polling(adapter);
+	if (shm_attention(&adapter->shm) != ATTENTION_POLLING)
+		shm_set_attention(&adapter->shm, ATTENTION_POLLING);
+	if (daemon_spoke)
+		routes_follow_daemon(adapter);
+	shm_reap(&adapter->shm);
+	drive_until_quiet(adapter);
+	hca_send_owed_acks(&adapter->hca);
+	atomic_store(&driving->next_deadline_ns, timer_queue_deadline(&adapter->timers));
+	driving->helper_busy = false;
+	progress_hand_over(adapter);
+
+	bool served = one_sided != adapter->udp.one_sided_taken;
+
+	adapter_leave(adapter);
+	return served;
+}
+
+enum { DOORBELL, NOTICES, SOCKET, WATCHED_COUNT };
+
+/* Returns whether a descriptor is ready. */
+static bool rest(struct pollfd watched[WATCHED_COUNT], uint64_t deadline)
+{
+	uint64_t now = os_now_ns();
+	struct timespec timeout = os_timespec(deadline > now ? deadline - now : 0);
+
+	for (int i = 0; i < WATCHED_COUNT; i++)
+		watched[i].revents = 0;
+	if (ppoll(watched, WATCHED_COUNT, deadline == TIME_NEVER ? NULL : &timeout, NULL) <= 0)
+		return false;
+	/* The program has closed it, and the number may come to mean something else. */
+	if (watched[DOORBELL].revents & POLLNVAL)
+		watched[DOORBELL].fd = -1;
+	if (watched[DOORBELL].revents)
+		os_eventfd_clear(watched[DOORBELL].fd);
+	return true;
+}
+
+/*
+ * A tick on which the program has polled takes no lock, which the program is likely to hold.
+ *
+ * Nobody can nudge us from another host. So once the helper has had to serve one-sided requests
+ * from there, it goes on watching the socket for a while even if the program polls.
+ */
+static void *help(void *argument)
+{
+	struct adapter *adapter = argument;
+	struct pollfd watched[WATCHED_COUNT] = {
+		[DOORBELL] = { .fd = adapter->shm.doorbell, .events = POLLIN },
+		[NOTICES] = { .fd = adapter->daemon.notice_fd, .events = POLLIN },
+		[SOCKET] = { .events = POLLIN },
+	};
+	int socket = udp_port_is_open(&adapter->udp) ? adapter->udp.fd : -1;
+	uint64_t tick = TIME_NEVER;
+	uint32_t polls = 0, socket_watches = 0;
+
+	prctl(PR_SET_TIMERSLACK, TIMER_SLACK_NS);
+	shm_port_come_alive(&adapter->shm);
+	atomic_store(&adapter->driving.helper_started, 1);
+	futex_wake(&adapter->driving.helper_started, 1, FUTEX_EVERYONE);
+	for (;;) {
+		bool ticking = tick != TIME_NEVER;
+		uint64_t deadline =
+			ticking ? tick : atomic_load(&adapter->driving.next_deadline_ns);
+
+		watched[SOCKET].fd = !ticking || socket_watches ? socket : -1;
+
+		bool called = rest(watched, deadline);
+		uint64_t now = os_now_ns();
+		bool stopped =
+			now >= tick && (polls == polls_so_far(adapter) || !program_polls(adapter));
+		bool overdue = now - (ticking ? TICK_NS : 0) >=
+			       atomic_load(&adapter->driving.next_deadline_ns);
+
+		socket_watches -= socket_watches > 0;
+		if ((called || stopped || overdue) &&
+		    take_turn(adapter, watched[NOTICES].revents, stopped))
+			socket_watches = SOCKET_WATCHES;
+		if (watched[SOCKET].revents & POLLNVAL)
+			socket = -1;
+		if (adapter->lost)
+			watched[NOTICES].fd = socket = -1;
+		if (!program_polls(adapter)) {
+			tick = TIME_NEVER;
+		} else if (now >= tick || !ticking) {
+			tick = os_now_ns() + TICK_NS;
+			polls = polls_so_far(adapter);
+		}
+	}
+	return NULL;
+}
+
+int helper_start(struct adapter *adapter)
+{
+	pthread_t thread;
+
+	atomic_store(&adapter->driving.next_deadline_ns, TIME_NEVER);
+
+	int error = os_start_thread(&thread, "nohca", help, adapter);
+
+	if (error)
+		return error;
+	pthread_detach(thread);
+	/* Peers place data only in a process that has come alive, which may be stopped later. */
+	while (!atomic_load(&adapter->driving.helper_started))
+		futex_nap(&adapter->driving.helper_started, 0, NS_PER_S);
+	return 0;
+}
