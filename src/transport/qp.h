@@ -52,12 +52,12 @@ struct response {
 	};
 };
 
-/* What became of a request. */
+/* What became of a request. It is small enough to be returned in a register. */
 struct outcome {
-	enum syndrome syndrome; /* SYNDROME_ACK, SYNDROME_RNR or a NAK */
 	/* After a NAK the held receive request fails with this, or else the event is raised. */
-	enum ibv_wc_status recv_status;
-	enum ibv_event_type event;
+	enum ibv_wc_status recv_status : 8;
+	enum ibv_event_type event : 8;
+	enum syndrome syndrome : 16; /* SYNDROME_ACK, SYNDROME_RNR or a NAK */
 };
 
 enum incoming { INCOMING_NOTHING, INCOMING_SEND, INCOMING_WRITE };
