@@ -2,7 +2,7 @@
 
 #include "base/util.h"
 
-static const char *const names[] = { [DEVICE_ROCE] = "roce" };
+static const char *const names[] = { [DEVICE_ROCE] = "roce", [DEVICE_IWARP] = "iwarp" };
 
 const char *device_kind_name(enum device_kind kind)
 {
