@@ -1,9 +1,9 @@
 #include "wire/roce_frame.h"
 
 #include <errno.h>
-#include <libdeflate.h>
 #include <netinet/in.h>
 
+#include "wire/crc32.h"
 #include "wire/cursor.h"
 
 enum {
@@ -63,7 +63,7 @@ uint32_t roce_icrc(const struct roce_route *route, const uint8_t *packet, size_t
 {
 	/* Whatever a router may change counts as all ones. */
 	struct roce_route masked = *route;
-	uint8_t start[LRH_SIZE + IPV6_SIZE + UDP_SIZE + BTH_CONGESTION_OFFSET + 1];
+	uint8_t start[LRH_SIZE + IPV6_SIZE + UDP_SIZE + ROCE_BTH_SIZE];
 	struct writer writer = writer_over(start, sizeof start);
 	const size_t rest = BTH_CONGESTION_OFFSET + 1;
 
@@ -73,8 +73,9 @@ uint32_t roce_icrc(const struct roce_route *route, const uint8_t *packet, size_t
 	write_headers(&writer, &masked, size, UINT16_MAX);
 	write_bytes(&writer, packet, BTH_CONGESTION_OFFSET);
 	write_u8(&writer, UINT8_MAX);
-	return libdeflate_crc32(libdeflate_crc32(0, start, sizeof start - writer.left),
-				packet + rest, size - rest);
+	write_bytes(&writer, packet + rest, ROCE_BTH_SIZE - rest);
+	return crc32_update(crc32_update(0, start, sizeof start - writer.left),
+			    packet + ROCE_BTH_SIZE, size - ROCE_BTH_SIZE);
 }
 
 /* The Internet checksum (RFC 1071) of an even number of bytes and of `sum`, stored at `field`. */
