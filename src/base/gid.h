@@ -39,3 +39,16 @@ static inline bool gid_is_multicast(const struct gid *gid)
 {
 	return gid_is_ipv4(gid) ? (gid->raw[GID_IPV4_OFFSET] & 0xf0) == 0xe0 : gid->raw[0] == 0xff;
 }
+
+/* 127.0.0.0/8 or ::1. */
+static inline bool gid_is_loopback(const struct gid *gid)
+{
+	return gid_is_ipv4(gid) ? gid->raw[GID_IPV4_OFFSET] == 127
+				: gid_equal(gid, &(struct gid){ { [15] = 1 } });
+}
+
+/* fe80::/10. */
+static inline bool gid_is_link_local(const struct gid *gid)
+{
+	return gid->raw[0] == 0xfe && (gid->raw[1] & 0xc0) == 0x80;
+}

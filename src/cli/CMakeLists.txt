@@ -1,7 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "/main.c$")
 add_library(nohca_cli STATIC ${sources})
-target_link_libraries(nohca_cli PUBLIC nohca_control nohca_tap PkgConfig::JANSSON)
+target_link_libraries(nohca_cli PUBLIC nohca_control nohca_tap nohca_link PkgConfig::JANSSON)
 
 # A library built with AddressSanitizer loads only into programs that have its runtime.
 if(NOHCA_SANITIZE MATCHES address)

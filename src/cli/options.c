@@ -4,6 +4,7 @@
 #include <assert.h>
 #include <ctype.h>
 #include <errno.h>
+#include <net/if.h>
 #include <stdlib.h>
 
 #include "cli/report.h"
@@ -108,6 +109,19 @@ static void take_address(struct options *options, const char *name, const char *
 		die("--%s '%s' is not the address of one host", name, value);
 }
 
+static void take_netdev(struct options *options, const char *name, const char *value)
+{
+	/* The kernel would take the alias "eth0:1" for eth0. */
+	errno = ENODEV;
+	options->netdev = value;
+	options->request.netdev = strchr(value, ':') ? 0 : if_nametoindex(value);
+	if (!options->request.netdev && errno == ENODEV)
+		die("--%s '%s': this network namespace has no such interface; see 'ip link'", name,
+		    value);
+	if (!options->request.netdev)
+		die("--%s '%s': %s", name, value, strerror(errno));
+}
+
 static void take_timeout(struct options *options, const char *name, const char *value)
 {
 	char *end;
@@ -145,11 +159,14 @@ static const struct option_row rows[] = {
 	{ "node", "NAME", take_node, FOR_WAIT | FOR_STATUS, "look at this node only" },
 	{ "address", "IP", take_address, FOR_RUN,
 	  "the node's address; lets nodes share a namespace (127.0.0.2 ...)" },
+	{ "netdev", "IFACE", take_netdev, FOR_RUN,
+	  "also reach other hosts through this interface; see SECURITY.md" },
 	{ "speedup", "N", tap_take_speedup, FOR_RUN,
 	  "the fabric's connection timers run N times faster" },
 	{ "fault", "RULE", tap_take_fault, FOR_RUN | REPEATS,
 	  "drop|duplicate|delay|reorder a CM message: 'drop RTU nth=1'" },
-	{ "seed", "N", tap_take_seed, FOR_RUN, "repeat the decisions of rules with a rate=" },
+	{ "seed", "N", tap_take_seed, FOR_RUN,
+	  "repeat QP numbers, and the decisions of rules with a rate=" },
 	{ "trace", NULL, tap_take_trace, FOR_RUN, "connection ladder on standard error" },
 	{ "pcap", "FILE", tap_take_pcap, FOR_RUN, "capture the CM's packets, for Wireshark" },
 	{ "help", NULL, take_help, FOR_ALL, "show this help" },

@@ -8,7 +8,7 @@ enum command_id { FOR_RUN = 1 << 0, FOR_WAIT = 1 << 1, FOR_STATUS = 1 << 2 };
 
 struct options {
 	bool help, json, private;
-	const char *fabric;
+	const char *fabric, *netdev;
 	enum device_kind kind;
 	uint64_t timeout_ns; /* or TIME_NEVER */
 	const char *timeout_text;

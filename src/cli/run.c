@@ -11,13 +11,12 @@
 #include "cli/commands.h"
 #include "cli/environment.h"
 #include "cli/host.h"
+#include "cli/netdev.h"
 #include "cli/process.h"
 #include "cli/report.h"
 #include "cli/tap.h"
 #include "control/connection.h"
 #include "control/place.h"
-
-enum { RETRY_US = 20000 };
 
 static void complete_request(struct core_run_request *request, const struct session *session)
 {
@@ -29,22 +28,42 @@ static void complete_request(struct core_run_request *request, const struct sess
 		snprintf(request->default_device_name, DEVICE_NAME_SIZE, "%s", inherited_name);
 }
 
-static void start_run(const struct session *session, struct options *options,
-		      struct core_run_reply *run)
+static int ask_to_start(const struct session *session, const struct options *options,
+			struct core_run_reply *run)
 {
 	struct control_message request =
 		CONTROL_MESSAGE(CORE_START_RUN, &options->request, .fd_count = options->fd_count);
+
+	memcpy(request.fds, options->fds, sizeof request.fds);
+	if (options->netdev)
+		netdev_add_sockets(options, &request);
+
+	int error = session_call(session->fd, &request, &CONTROL_BUFFER(run));
+
+	while (request.fd_count > options->fd_count)
+		control_close_fd(&request.fds[--request.fd_count]);
+	return error;
+}
+
+static void start_run(const struct session *session, struct options *options,
+		      struct core_run_reply *run)
+{
 	int error;
 
 	complete_request(&options->request, session);
-	memcpy(request.fds, options->fds, sizeof request.fds);
-	while ((error = control_exchange(session->fd, &request, &CONTROL_BUFFER(run))) == -EAGAIN)
-		usleep(RETRY_US);
+	error = ask_to_start(session, options, run);
+	if (error == -EADDRINUSE) {
+		netdev_reclaim_port(session, options);
+		error = ask_to_start(session, options, run);
+	}
+	if (error == -EADDRINUSE)
+		netdev_die_of_taken_port(options);
 	if (error && run->error[0])
 		die("%.*s", CORE_ERROR_SIZE, run->error);
 	if (error)
 		session_fail(session, error);
-	control_close_fds(&request);
+	for (unsigned i = 0; i < options->fd_count; i++)
+		control_close_fd(&options->fds[i]);
 }
 
 /* Without pidfds (before Linux 5.3) the command keeps the run alive by holding our connection. */

@@ -23,6 +23,8 @@
 
 /* While a daemon starts or leaves we try again, ever more slowly, for this long. */
 enum { FIRST_PAUSE_US = 200, LONGEST_PAUSE_US = 20000, PATIENCE_S = 20 };
+/* For another fabric's daemon, which may be stopped. */
+enum { VISIT_PATIENCE_S = 5 };
 
 static void choose_fabric(struct session *session, const struct options *options)
 {
@@ -254,4 +256,55 @@ void session_fail(const struct session *session, int error)
 	if (error == -ECONNRESET)
 		die("the daemon of fabric %s has gone", session->fabric);
 	die("cannot use fabric %s in %s: %s", session->fabric, session->dir, strerror(-error));
+}
+
+int session_call(int fd, const struct control_message *request, struct control_message *reply)
+{
+	for (;;) {
+		struct control_message answer = *reply;
+		int error = control_exchange(fd, request, &answer);
+
+		/* Without a status it is the socket that has run out of patience. */
+		if (error != -EAGAIN || answer.status != -EAGAIN) {
+			*reply = answer;
+			return error;
+		}
+		usleep(LONGEST_PAUSE_US);
+	}
+}
+
+static int greet_other(const char *folder)
+{
+	const struct timeval patience = { .tv_sec = VISIT_PATIENCE_S };
+	struct core_welcome welcome;
+	int fd = place_connect(folder);
+
+	if (fd >= 0 && (setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) < 0 ||
+			control_greet(fd, 0, -1, &welcome) != 0))
+		control_close_fd(&fd);
+	return fd;
+}
+
+void session_visit_others(const struct session *session,
+			  void (*visit)(const char *fabric, int fd, const void *context),
+			  const void *context)
+{
+	DIR *listing = opendir(session->dir);
+
+	if (!listing)
+		return;
+	for (struct dirent *entry; (entry = readdir(listing));) {
+		char *path = format_text("%s/%s", session->dir, entry->d_name);
+		bool is_other =
+			is_fabric_folder(entry->d_name) && strcmp(path, session->folder) != 0;
+		int fd = is_other ? greet_other(path) : -1;
+
+		if (fd >= 0) {
+			*strrchr(path, '.') = '\0';
+			visit(basename(path), fd, context);
+		}
+		control_close_fd(&fd);
+		free(path);
+	}
+	closedir(listing);
 }

@@ -24,3 +24,12 @@ void session_open(struct session *session, const struct options *options, bool s
 
 /* Dies of an error of a call. */
 _Noreturn void session_fail(const struct session *session, int error);
+
+/* control_exchange(), repeated for as long as the daemon says to ask again in a moment. */
+MUST_USE int session_call(int fd, const struct control_message *request,
+			  struct control_message *reply);
+
+/* Calls `visit` with a greeted connection to each other fabric of the user's that answers soon. */
+void session_visit_others(const struct session *session,
+			  void (*visit)(const char *fabric, int fd, const void *context),
+			  const void *context);

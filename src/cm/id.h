@@ -155,6 +155,7 @@ struct cm_route_answer {
 	struct gid source, destination; /* the IP addresses, with the wildcards decided */
 	struct gid dgid;		/* where packets go */
 	uint8_t sgid_index;
+	uint8_t mtu_code; /* the most that the way or the peer allows, or 0 if that is not known */
 };
 
 /* `status` is 0 or ADDR_ERROR's negative errno. Only a found outgoing route needs `answer`. */

@@ -5,7 +5,7 @@
 #include "control/message.h"
 
 /* Raise the number with any change to a message of any service. */
-#define CONTROL_VERSION NOHCA_VERSION "/1"
+#define CONTROL_VERSION NOHCA_VERSION "/2"
 
 enum core_message_type {
 	/*
@@ -18,7 +18,7 @@ enum core_message_type {
 	CORE_LIST_DEVICES,
 	/*
 	 * core_run_request and the options' descriptors -> core_run_reply. -EAGAIN: whether a node
-	 * in the way is still in use will be known in a moment.
+	 * in the way is still in use will be known in a moment. -EADDRINUSE: port 4791 is taken.
 	 */
 	CORE_START_RUN,
 	/* One way, with a pidfd: the run lasts at least as long as that process. */
@@ -29,6 +29,11 @@ enum core_message_type {
 	CORE_WAIT,
 	/* nothing -> a descriptor of a file of JSON */
 	CORE_STATUS,
+	/*
+	 * core_port_claim -> the name of a node that is using that port, or an empty one. Nodes
+	 * that only linger on it are removed. -EAGAIN as for CORE_START_RUN.
+	 */
+	CORE_YIELD_PORT,
 };
 
 enum {
@@ -64,6 +69,16 @@ struct core_namespace {
 	struct core_address addresses[CORE_MAX_ADDRESSES]; /* none of them loopback */
 };
 
+/* UDP port 4791 on an interface: at one address, or at all if that is zero. */
+struct core_port_claim {
+	uint64_t netns;
+	uint32_t netdev;
+	struct gid address;
+};
+
+/* A request with a `netdev` ends with these descriptors: two of NETLINK_ROUTE and a UDP socket. */
+enum { CORE_FD_QUESTIONS, CORE_FD_NEWS, CORE_FD_UDP, CORE_NETDEV_FDS };
+
 #define CORE_OPTION_FD "#"
 
 /* An option that was left out is all zeroes. */
@@ -74,6 +89,7 @@ struct core_run_request {
 	char default_device_name[DEVICE_NAME_SIZE]; /* for a new node */
 	char host_name[CORE_NAME_SIZE];
 	struct gid address;
+	uint32_t netdev; /* the index of that interface */
 	struct core_namespace netns;
 	/* The services' options, "name=value" each with its NUL, and then an empty string.
 	 * One that came with a descriptor is followed by CORE_OPTION_FD and that descriptor's

@@ -4,6 +4,7 @@
 #include "control/adapter_messages.h"
 #include "daemon/adapter_service.h"
 #include "daemon/client.h"
+#include "daemon/netdev.h"
 #include "link/shm_layout.h"
 
 /* A process's opened adapter: the state of a client that has attached. */
@@ -44,6 +45,8 @@ void links_handle_find(struct client *client, struct control_message *message);
 void links_handle_membership(struct client *client, struct control_message *message);
 /* Tells the endpoint's peers that it has gone, and takes it out of its groups. */
 void links_take_down(struct endpoint *endpoint);
+/* Every notice goes through here, to be counted. */
+void endpoint_notify(struct endpoint *endpoint, const struct control_message *notice);
 /* Makes every process ask again about groups, and about destinations where it found nobody. */
 void links_announce_change(void);
 

@@ -41,7 +41,7 @@ static struct link_end *other_end(const struct link_end *end)
 	return &end->link->ends[end == &end->link->ends[0]];
 }
 
-static void notify(struct endpoint *endpoint, const struct control_message *notice)
+void endpoint_notify(struct endpoint *endpoint, const struct control_message *notice)
 {
 	endpoint->notices_sent++;
 	client_notify(endpoint->client, notice);
@@ -59,7 +59,7 @@ static void introduce(struct link_end *end, int rings_fd)
 	memcpy(notice.fds, peer->fds, sizeof peer->fds);
 	notice.fds[ADAPTER_FD_RINGS] = rings_fd;
 	list_append(&end->endpoint->links, &end->in_endpoint);
-	notify(end->endpoint, &notice);
+	endpoint_notify(end->endpoint, &notice);
 }
 
 static int find_link(struct endpoint *from, struct endpoint *to, uint32_t *id)
@@ -126,7 +126,7 @@ static int find_process(struct endpoint *from, const struct adapter_find *reques
 	struct node *node = node_owning(from->client->node, &request->gid);
 
 	if (!node)
-		return -ENETUNREACH;
+		return found->on_wire ? 0 : -ENETUNREACH;
 
 	struct endpoint *to = switchboard_of(node)->slots[request->slot % QPN_SLOTS];
 	int error = to ? find_link(from, to, &found->link_ids[0]) : 0;
@@ -145,17 +145,37 @@ void links_handle_find(struct client *client, struct control_message *message)
 		return;
 	}
 
-	int count = gid_is_multicast(&request->gid) ? find_members(from, &request->gid, &found)
-						    : find_process(from, request, &found);
+	bool is_group = gid_is_multicast(&request->gid);
+
+	found.on_wire = is_group ? client->node->netdev != NULL
+				 : node_finds_on_wire(client->node, &request->gid);
+
+	int count = is_group ? find_members(from, &request->gid, &found)
+			     : find_process(from, request, &found);
 
 	found.notices_sent = from->notices_sent;
-	found.on_wire = false;
 	client_reply(client, &(struct control_message){
 				     .type = message->type,
 				     .status = count,
 				     .body = &found,
 				     .size = offsetof(struct adapter_found, link_ids) +
 					     (size_t)MAX_OF(count, 0) * sizeof(uint32_t) });
+}
+
+static int set_wire_membership(const struct endpoint *endpoint, const struct gid *group,
+			       bool is_member)
+{
+	struct netdev *netdev = endpoint->client->node->netdev;
+
+	return netdev ? slot_sockets_set_membership(&netdev->sockets, endpoint->slot, group,
+						    is_member)
+		      : 0;
+}
+
+/* Leaving fails only if the interface has gone, and the membership with it. */
+static void leave_wire(const struct endpoint *endpoint, const struct gid *group)
+{
+	set_wire_membership(endpoint, group, false);
 }
 
 static int join(struct endpoint *endpoint, const struct gid *group)
@@ -166,15 +186,23 @@ static int join(struct endpoint *endpoint, const struct gid *group)
 	    !(membership = calloc(1, sizeof *membership)))
 		return -ENOMEM;
 	membership->group = *group;
-	HASH_ADD(hh, endpoint->memberships, group, sizeof *group, membership);
-	if (membership->hh.tbl)
-		return 0;
+
+	int error = set_wire_membership(endpoint, group, true);
+
+	if (!error) {
+		HASH_ADD(hh, endpoint->memberships, group, sizeof *group, membership);
+		if (membership->hh.tbl)
+			return 0;
+		leave_wire(endpoint, group);
+	}
 	free(membership);
-	return -ENOMEM;
+	/* ENOBUFS is the kernel's limit on a socket's groups. */
+	return error && error != -ENOBUFS ? error : -ENOMEM;
 }
 
 static void leave(struct endpoint *endpoint, struct membership *membership)
 {
+	leave_wire(endpoint, &membership->group);
 	HASH_DEL(endpoint->memberships, membership);
 	free(membership);
 }
@@ -209,7 +237,8 @@ void links_take_down(struct endpoint *endpoint)
 		struct adapter_link body = { .id = end->link->id };
 
 		if (other->endpoint != endpoint)
-			notify(other->endpoint, &CONTROL_MESSAGE(ADAPTER_LINK_DOWN, &body));
+			endpoint_notify(other->endpoint,
+					&CONTROL_MESSAGE(ADAPTER_LINK_DOWN, &body));
 		list_remove(&other->in_endpoint);
 		list_remove(&end->in_endpoint);
 		free(end->link);
@@ -218,6 +247,7 @@ void links_take_down(struct endpoint *endpoint)
 	while (membership) {
 		struct membership *next = membership->hh.next;
 
+		leave_wire(endpoint, &membership->group);
 		free(membership);
 		membership = next;
 	}

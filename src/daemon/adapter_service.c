@@ -7,6 +7,7 @@
 #include "base/os.h"
 #include "base/shared_memory.h"
 #include "daemon/adapter_endpoint.h"
+#include "daemon/cm_tap.h"
 
 enum { FIRST_SLOT = 1, USABLE_SLOTS = QPN_SLOTS - 2 };
 
@@ -48,11 +49,17 @@ void adapter_qpn_release(struct node *node, uint32_t qpn)
 	free(hold);
 }
 
-/* Slots go round, so that a number that a peer remembers is not soon somebody else's. */
-static int choose_slot(struct switchboard *switchboard)
+/*
+ * Slots go round, so that a number that a peer remembers is not soon somebody else's. With an
+ * interface each slot that has ever been used costs a socket, so there the lowest is taken.
+ */
+static int choose_slot(const struct node *node)
 {
+	struct switchboard *switchboard = switchboard_of(node);
+	uint32_t skipped = node->netdev ? 0 : switchboard->last_slot;
+
 	for (uint32_t i = 0; i < USABLE_SLOTS; i++) {
-		uint32_t slot = FIRST_SLOT + (switchboard->last_slot + i) % USABLE_SLOTS;
+		uint32_t slot = FIRST_SLOT + (skipped + i) % USABLE_SLOTS;
 
 		if (!switchboard->slots[slot])
 			return (int)(switchboard->last_slot = slot);
@@ -66,12 +73,13 @@ static int attach(struct client *client, struct control_message *message)
 	struct switchboard *switchboard = switchboard_of(client->node);
 	struct endpoint *endpoint;
 
-	if (endpoint_of(client) || message->fd_count != ADAPTER_FD_RINGS)
+	if (endpoint_of(client) ||
+	    message->fd_count < ADAPTER_FD_SOCKET + (client->node->netdev ? 1U : 0U))
 		return -EINVAL;
 	if (request->index != client->node->id.device.index)
 		return -ENODEV;
 
-	int slot = choose_slot(switchboard);
+	int slot = choose_slot(client->node);
 
 	if (slot < 0)
 		return slot;
@@ -93,23 +101,7 @@ static int attach(struct client *client, struct control_message *message)
 	return 0;
 }
 
-static void handle_attach(struct client *client, struct control_message *message)
-{
-	int error = attach(client, message);
-
-	if (error) {
-		client_reply_status(client, message->type, error);
-		return;
-	}
-
-	struct adapter_attached reply = { endpoint_of(client)->slot, os_random(),
-					  client->node->id.device };
-
-	client_reply(client, &CONTROL_MESSAGE(message->type, &reply, .fd_count = 1,
-					      .fds = { switchboard_of(client->node)->board_fd }));
-}
-
-static void client_gone(struct client *client)
+static void detach(struct client *client)
 {
 	struct endpoint *endpoint = endpoint_of(client);
 
@@ -119,6 +111,8 @@ static void client_gone(struct client *client)
 	struct switchboard *switchboard = switchboard_of(client->node);
 
 	links_take_down(endpoint);
+	if (client->node->netdev)
+		slot_sockets_take_back(&client->node->netdev->sockets, endpoint->slot);
 	counters_add(&switchboard->departed, &endpoint->segment->tables.counters);
 	switchboard->slots[endpoint->slot] = NULL;
 	shared_memory_unmap(endpoint->segment, sizeof *endpoint->segment);
@@ -126,6 +120,43 @@ static void client_gone(struct client *client)
 		os_close(endpoint->fds[i]);
 	free(endpoint);
 	client->state[SERVICE_ADAPTER] = NULL;
+}
+
+static void handle_attach(struct client *client, struct control_message *message)
+{
+	struct node *node = client->node;
+	int error = attach(client, message), socket = -1;
+
+	if (!error && node->netdev) {
+		socket = slot_sockets_lend(&node->netdev->sockets, endpoint_of(client)->slot,
+					   control_take_fd(message, ADAPTER_FD_SOCKET));
+		error = MIN_OF(socket, 0);
+		if (error)
+			detach(client);
+	}
+	if (error) {
+		client_reply_status(client, message->type, error);
+		return;
+	}
+
+	struct adapter_attached reply = { .slot = endpoint_of(client)->slot,
+					  .info = node->id.device };
+
+	if (!cm_tap_given_seed(client->run, &reply.qpn_seed))
+		reply.qpn_seed = os_random();
+	client_reply(client, &CONTROL_MESSAGE(message->type, &reply, .fd_count = socket < 0 ? 1 : 2,
+					      .fds = { switchboard_of(node)->board_fd, socket }));
+}
+
+static void node_changed(struct node *node)
+{
+	struct endpoint **slots = switchboard_of(node)->slots;
+
+	links_announce_change();
+	for (uint32_t slot = FIRST_SLOT; slot < QPN_SLOTS; slot++)
+		if (slots[slot])
+			endpoint_notify(slots[slot],
+					&CONTROL_MESSAGE(ADAPTER_CHANGED, &node->id.device));
 }
 
 static int node_added(struct node *node)
@@ -169,8 +200,9 @@ const struct service adapter_service = {
 	.handlers = handlers,
 	.handler_count = ARRAY_SIZE(handlers),
 	.node_added = node_added,
+	.node_changed = node_changed,
 	.node_removed = node_removed,
-	.client_gone = client_gone,
+	.client_gone = detach,
 	.node_status = adapter_node_status,
 	.fabric_status = adapter_fabric_status,
 };

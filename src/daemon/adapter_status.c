@@ -50,6 +50,8 @@ void adapter_node_status(const struct node *node, json_t *status)
 	struct transport_counters counters = switchboard->departed;
 	json_t *qps = json_array();
 
+	if (node->netdev)
+		counters_add(&counters, &node->netdev->sockets.counters);
 	for (size_t slot = 0; slot < QPN_SLOTS; slot++) {
 		const struct endpoint *endpoint = switchboard->slots[slot];
 

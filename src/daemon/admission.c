@@ -6,6 +6,7 @@
 
 #include "daemon/fabric.h"
 #include "daemon/identity.h"
+#include "daemon/netdev.h"
 
 #define DEFAULT_DEVICE_NAME "nohca0"
 
@@ -15,8 +16,7 @@ enum { FIRST_FURTHER_HOST = 2, LAST_FURTHER_HOST = 254 };
 static struct node *node_given(const struct gid *address)
 {
 	list_for_each(node, &fabric.nodes, struct node, in_fabric)
-		if (node->id.addressing != NODE_OWNS_NAMESPACE &&
-		    gid_equal(&node->id.address, address))
+		if (node_has_own_address(&node->id) && gid_equal(&node->id.address, address))
 			return node;
 	return NULL;
 }
@@ -27,6 +27,19 @@ static struct node *namespace_owner(uint64_t netns)
 		if (node->id.addressing == NODE_OWNS_NAMESPACE && node->id.netns == netns)
 			return node;
 	return NULL;
+}
+
+static bool is_in_way_of(const struct node_identity *id, const struct core_port_claim *claim)
+{
+	return id->device.netdev && id->device.netdev == claim->netdev &&
+	       id->netns == claim->netns &&
+	       (id->addressing == NODE_OWNS_INTERFACE || gid_is_zero(&claim->address) ||
+		gid_equal(&id->address, &claim->address));
+}
+
+static struct core_port_claim claim_of(const struct core_run_request *request)
+{
+	return (struct core_port_claim){ request->netns.inode, request->netdev, request->address };
 }
 
 static struct node *default_node(uint64_t netns)
@@ -50,6 +63,32 @@ static struct node *node_meant(const struct core_run_request *request, const str
 static int withholds(const struct node *holder, const struct node *self)
 {
 	return holder && holder != self ? runs_use_node(holder) : 0;
+}
+
+/* As withholds(), for the first of the nodes in the claim's way that does. */
+static int withholds_port(const struct core_port_claim *claim, const struct node *self,
+			  const struct node **holder)
+{
+	list_for_each(node, &fabric.nodes, struct node, in_fabric) {
+		int taken = is_in_way_of(&node->id, claim) ? withholds(node, self) : 0;
+
+		if (taken) {
+			*holder = node;
+			return taken;
+		}
+	}
+	return 0;
+}
+
+/* The same for the namespace's addresses, of which a node with an interface has some. */
+static int withholds_namespace(uint64_t netns, const struct node *self)
+{
+	int taken = 0;
+
+	list_for_each(node, &fabric.nodes, struct node, in_fabric)
+		if (!taken && !node_has_own_address(&node->id) && node->id.netns == netns)
+			taken = withholds(node, self);
+	return taken;
 }
 
 /* A node that the user did not name is called after its address, or else its host. */
@@ -115,16 +154,46 @@ static int choose_address(struct node_identity *id, const struct core_run_reques
 
 	if (!gid_is_zero(&request->address))
 		return take_given_address(id, &request->address, self, options);
-	taken = withholds(namespace_owner(id->netns), self);
+	if (request->netdev) {
+		id->addressing = NODE_OWNS_INTERFACE;
+		return 0;
+	}
+	taken = withholds_namespace(id->netns, self);
 	if (taken > 0)
 		return take_further_address(id, self, options);
 	id->addressing = NODE_OWNS_NAMESPACE;
 	return taken;
 }
 
+static int check_interface(const struct node_identity *id, const struct core_run_request *request,
+			   const struct interface *interface, const struct node *self,
+			   struct run_options *options)
+{
+	const struct core_port_claim claim = claim_of(request);
+	const struct node *holder;
+	int taken = withholds_port(&claim, self, &holder);
+	char text[ADDRESS_TEXT_SIZE];
+
+	if (taken > 0)
+		return run_refuse(
+			options,
+			"node %s cannot have UDP port %d on %s: node %s is using it; nodes "
+			"share an interface only if each has its own --address",
+			id->name, ROCE_UDP_PORT, interface->name, holder->id.name);
+	if (interface->mtu < INTERFACE_LEAST_MTU)
+		return run_refuse(options, "--netdev %s: its MTU is %u, and RoCE needs at least %d",
+				  interface->name, interface->mtu, INTERFACE_LEAST_MTU);
+	if (id->addressing == NODE_ADDRESS_GIVEN && !interface->address_count)
+		return run_refuse(options, "--address %s is not an address of --netdev %s%s",
+				  address_text(&id->address, text), interface->name,
+				  gid_is_ipv4(&id->address) ? "" : ", or is still tentative");
+	return taken;
+}
+
 /* The node that the request would get if `self` and all unused nodes had gone. */
 static int design(struct node_identity *id, const struct core_run_request *request,
-		  const struct node *self, struct run_options *options)
+		  const struct interface *interface, const struct node *self,
+		  struct run_options *options)
 {
 	const char *name = request->device_name;
 	int error;
@@ -134,11 +203,50 @@ static int design(struct node_identity *id, const struct core_run_request *reque
 	error = choose_name(id, request, self);
 	if (!error)
 		error = choose_address(id, request, self, options);
+	if (!error && request->netdev)
+		error = check_interface(id, request, interface, self, options);
 	if (error)
 		return error;
 	if (!name[0])
 		name = request->default_device_name;
-	identity_equip(id, name[0] ? name : DEFAULT_DEVICE_NAME, &request->netns);
+	if (!name[0])
+		name = DEFAULT_DEVICE_NAME;
+	if (request->netdev)
+		identity_equip_on(id, name, interface);
+	else
+		identity_equip(id, name, &request->netns);
+	return 0;
+}
+
+/* Nobody gets on the network without asking, but a run inside one that has asked may stay there. */
+static int check_netdev_agreement(const struct node_identity *id,
+				  const struct core_run_request *request,
+				  const struct interface *interface, bool is_nested,
+				  struct run_options *options)
+{
+	if (request->netdev && !id->device.netdev)
+		return run_refuse(
+			options,
+			"--netdev %s contradicts node %s, which is in use without --netdev",
+			interface->name, id->name);
+	if (!id->device.netdev)
+		return 0;
+	if (!request->netdev && !is_nested)
+		return run_refuse(
+			options,
+			"node %s is in use with --netdev %s, and this run has no --netdev: "
+			"give it the same, or another --node",
+			id->name, id->netdev);
+	if (request->netns.inode != id->netns)
+		return run_refuse(options,
+				  "node %s is in use with --netdev %s of another network namespace",
+				  id->name, id->netdev);
+	if (request->netdev && request->netdev != id->device.netdev)
+		return run_refuse(
+			options,
+			"--netdev %s contradicts node %s, which is in use with %s--netdev %s",
+			interface->name, id->name,
+			strcmp(interface->name, id->netdev) == 0 ? "a former " : "", id->netdev);
 	return 0;
 }
 
@@ -168,31 +276,98 @@ static void evict(struct node *node)
 	node_remove(node);
 }
 
-/* design() has found that none of those in the way is in use. */
-static int replace(struct node *self, const struct node_identity *id, struct node **placed)
+static void clear_port(const struct core_port_claim *claim)
 {
+	list_for_each_safe(node, &fabric.nodes, struct node, in_fabric)
+		if (is_in_way_of(&node->id, claim))
+			evict(node);
+}
+
+int admission_yield_port(const struct core_port_claim *claim, const struct node **holder)
+{
+	int taken = withholds_port(claim, NULL, holder);
+
+	if (!taken) {
+		*holder = NULL;
+		clear_port(claim);
+	}
+	return MIN_OF(taken, 0);
+}
+
+/* design() has found that none of those in the way is in use. */
+static void clear_way(struct node *self, const struct node_identity *id,
+		      const struct core_run_request *request)
+{
+	const struct core_port_claim claim = claim_of(request);
+
 	evict(self);
 	evict(node_named(id->name));
-	evict(id->addressing == NODE_OWNS_NAMESPACE ? namespace_owner(id->netns)
-						    : node_given(&id->address));
-	return node_add(id, placed);
+	if (id->addressing == NODE_OWNS_NAMESPACE)
+		evict(namespace_owner(id->netns));
+	else if (node_has_own_address(id))
+		evict(node_given(&id->address));
+	clear_port(&claim);
+}
+
+static int *netdev_fds_of(struct control_message *message)
+{
+	return message->fd_count < CORE_NETDEV_FDS
+		       ? NULL
+		       : &message->fds[message->fd_count - CORE_NETDEV_FDS];
+}
+
+static int describe_interface(const struct core_run_request *request, struct run_options *options,
+			      struct interface *interface)
+{
+	const int *fds = netdev_fds_of(options->message);
+	int error = fds ? netlink_describe(fds[CORE_FD_QUESTIONS], request->netdev,
+					   &request->address, interface)
+			: -EPROTO;
+
+	return error ? run_refuse(options, "--netdev: cannot ask the kernel about it: %s",
+				  strerror(-error))
+		     : 0;
+}
+
+static int create(const struct node_identity *id, struct run_options *options, struct node **placed)
+{
+	int error = node_add(id, netdev_fds_of(options->message), placed);
+
+	if (!error || !id->device.netdev || error == -EADDRINUSE)
+		return error;
+	return run_refuse(options, "cannot put node %s on --netdev %s: %s%s", id->name, id->netdev,
+			  strerror(-error),
+			  error == -EPERM ? " (before Linux 5.7 that takes CAP_NET_RAW)" : "");
 }
 
 int admission_place(const struct core_run_request *request, const struct run *parent,
 		    struct run_options *options, struct node **placed)
 {
 	struct node *self = node_meant(request, parent);
+	struct interface interface = { 0 };
 	struct node_identity id;
-	int error = design(&id, request, self, options);
+	int error = request->netdev ? describe_interface(request, options, &interface) : 0;
 	int in_use;
 
+	if (error)
+		return error;
+	/* The run may have come ahead of the news of a change that its script has just made. */
+	if (self && self->netdev)
+		netdev_refresh(self->netdev);
+	error = design(&id, request, &interface, self, options);
 	*placed = self;
 	if (!error && self && identity_equal(&id, &self->id))
 		return 0;
 	in_use = self ? runs_use_node(self) : 0;
 	if (in_use < 0)
 		return in_use;
-	if (in_use)
-		return check_agreement(&self->id, request, options);
-	return error ? error : replace(self, &id, placed);
+	if (in_use) {
+		error = check_netdev_agreement(&self->id, request, &interface,
+					       parent && parent->node == self, options);
+		return error ? error : check_agreement(&self->id, request, options);
+	}
+	if (error)
+		return error;
+	clear_way(self, &id, request);
+	return create(&id, options, placed);
 }

@@ -10,6 +10,10 @@
 #include "daemon/node.h"
 #include "daemon/run.h"
 
-/* Finds or makes the node. -EAGAIN: ask again in a moment. */
+/* Finds or makes the node. -EAGAIN: ask again in a moment. -EADDRINUSE: port 4791 is taken. */
 MUST_USE int admission_place(const struct core_run_request *request, const struct run *parent,
 			     struct run_options *options, struct node **placed);
+
+/* Removes the unused nodes that are in the claim's way, unless one that is in use is: the `holder`.
+ */
+MUST_USE int admission_yield_port(const struct core_port_claim *claim, const struct node **holder);

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "base/os.h"
 #include "daemon/cm_wire.h"
 
 #define GRACE_NS NS_PER_S
@@ -10,9 +9,9 @@
 struct held_request {
 	struct list link;
 	struct timer timer;
-	struct cm_station *from;
-	const struct cm_station *to;
+	struct cm_station *from, *to; /* `from` is NULL for another host */
 	uint64_t owner;
+	uint32_t psn; /* of that host */
 	uint16_t port;
 	struct cm_packet packet;
 };
@@ -32,12 +31,14 @@ static void set_out(struct timer *timer)
 {
 	struct held_request *request = container_of(timer, struct held_request, timer);
 
-	cm_wire_send(request->from, &request->packet, request->owner);
+	if (request->from)
+		cm_wire_send(request->from, &request->packet, request->owner);
+	else
+		cm_wire_take(request->to, &request->packet, request->psn);
 	discard(request);
 }
 
-bool cm_grace_hold(struct cm_station *from, const struct cm_packet *packet,
-		   const struct cm_mad *mad, uint64_t owner, uint32_t speedup)
+static bool hold(const struct held_request *draft, const struct cm_mad *mad)
 {
 	bool is_req = mad->kind == CM_MAD_REQ;
 
@@ -45,24 +46,39 @@ bool cm_grace_hold(struct cm_station *from, const struct cm_packet *packet,
 		return false;
 
 	uint16_t port = (uint16_t)(is_req ? mad->req.service_id : mad->sidr_req.service_id);
-	const struct node *peer = node_owning(from->node, &packet->destination);
-	const struct cm_station *to = peer ? cm_station_of(peer) : NULL;
 
-	if (!to || !to->requests_on_port[port] || cm_adapter_recipient(to->adapter, mad))
+	if (!draft->to->requests_on_port[port] || cm_adapter_recipient(draft->to->adapter, mad))
 		return false;
 
 	struct held_request *request = malloc(sizeof *request);
 
 	if (!request)
 		return false;
-	*request = (struct held_request){
-		.from = from, .to = to, .owner = owner, .port = port, .packet = *packet
-	};
+	*request = *draft;
+	request->port = port;
 	list_append(&held, &request->link);
 	held_count++;
 	timer_init(&request->timer, set_out);
-	timer_start(&loop_timers, &request->timer, os_now_ns() + GRACE_NS / speedup);
+	timer_start(&loop_timers, &request->timer, cm_deadline_after(GRACE_NS));
 	return true;
+}
+
+bool cm_grace_hold(struct cm_station *from, const struct cm_packet *packet,
+		   const struct cm_mad *mad, uint64_t owner)
+{
+	const struct node *peer = node_owning(from->node, &packet->destination);
+
+	return peer && hold(&(struct held_request){ .from = from,
+						    .to = cm_station_of(peer),
+						    .owner = owner,
+						    .packet = *packet },
+			    mad);
+}
+
+bool cm_grace_hold_arrival(struct cm_station *to, const struct cm_packet *packet,
+			   const struct cm_mad *mad, uint32_t psn)
+{
+	return hold(&(struct held_request){ .to = to, .psn = psn, .packet = *packet }, mad);
 }
 
 void cm_grace_end(const struct cm_station *at, uint16_t port)

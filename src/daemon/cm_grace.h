@@ -12,7 +12,11 @@
 
 /* Gives true if it has taken the packet, to pass it to cm_wire_send() later. */
 bool cm_grace_hold(struct cm_station *from, const struct cm_packet *packet,
-		   const struct cm_mad *mad, uint64_t owner, uint32_t speedup);
+		   const struct cm_mad *mad, uint64_t owner);
+
+/* The same for one from another host, and cm_wire_take(). */
+bool cm_grace_hold_arrival(struct cm_station *to, const struct cm_packet *packet,
+			   const struct cm_mad *mad, uint32_t psn);
 
 /* Something has begun to listen. */
 void cm_grace_end(const struct cm_station *at, uint16_t port);

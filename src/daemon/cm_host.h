@@ -16,7 +16,9 @@ struct cm_station {
 	struct cm_node *core;
 	struct cm_adapter *adapter;
 	uint32_t next_psn; /* of QP 1 */
-	struct timer linger;
+	/* Each runs while the node may be kept: see cm_service.c. */
+	struct timer linger, wire_linger, last_call;
+	bool has_used_wire;
 	uint32_t requests_on_port[UINT16_MAX + 1]; /* ids that a listener brought */
 };
 
@@ -24,6 +26,9 @@ static inline struct cm_station *cm_station_of(const struct node *node)
 {
 	return node->state[SERVICE_CM];
 }
+
+/* cm_service.c. The time that `duration_ns` from now comes to with the fabric's --speedup. */
+uint64_t cm_deadline_after(uint64_t duration_ns);
 
 /* cm_ids.c */
 void cm_ids_on_command(struct client *client, struct control_message *message);

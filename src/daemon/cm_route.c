@@ -2,10 +2,13 @@
  * From IP addresses to GIDs. They are the same, except where an address would not find its node:
  * any address of 127.0.0.0/8 that is nobody's stands for a GID of the caller's own, and two nodes
  * that have no way to each other but a loopback address use their link-local GIDs.
+ * For an address that no node has, the kernel's routes through the node's interface decide.
  */
 #include <errno.h>
 
 #include "daemon/cm_host.h"
+#include "daemon/identity.h"
+#include "daemon/netdev.h"
 
 static const struct gid *gid_at(const struct node *node, int index)
 {
@@ -45,6 +48,34 @@ static struct gid destination_of(const struct cm_route_query *query)
 	return loopback;
 }
 
+/* `answer` has the destination, and our own choice of a source. */
+static int find_on_wire(struct node *node, const struct cm_route_query *query,
+			struct cm_route_answer *answer)
+{
+	const struct device_info *device = &node->id.device;
+	bool bound = !cm_address_is_any(&query->source);
+	struct kernel_route route;
+
+	if (gid_is_link_local(&answer->destination) &&
+	    query->destination.scope_id != device->netdev)
+		return -ENETUNREACH;
+
+	int error = netlink_route(node->netdev->questions_fd, device->netdev,
+				  bound || node_has_own_address(&node->id) ? &answer->source : NULL,
+				  &answer->destination, &route);
+
+	if (error)
+		return error;
+	if (!bound && !node_has_own_address(&node->id) &&
+	    node_gid_index(&node->id, &route.source) >= 0) {
+		answer->source = route.source;
+		answer->sgid_index = (uint8_t)node_gid_index(&node->id, &route.source);
+	}
+	if (route.mtu)
+		answer->mtu_code = mtu_code_within(route.mtu);
+	return device->gids[answer->sgid_index].ifindex == device->netdev ? 0 : -ENETUNREACH;
+}
+
 static int find(struct node *node, const struct cm_route_query *query,
 		struct cm_route_answer *answer)
 {
@@ -64,7 +95,8 @@ static int find(struct node *node, const struct cm_route_query *query,
 	struct node *peer = node_owning(node, &destination);
 
 	if (!peer)
-		return -ENETUNREACH;
+		return node->netdev ? find_on_wire(node, query, answer) : -ENETUNREACH;
+	answer->mtu_code = peer->id.device.mtu_code;
 	answer->sgid_index = node_return_index(node, peer, index);
 	answer->dgid =
 		*gid_at(peer, answer->sgid_index == index ? index_for(peer, &destination) : 0);

@@ -3,6 +3,7 @@
  *
  * A host outlives its programs: it goes on repeating a DREQ, sits out timewait, and answers a DREQ
  * whose DREP was lost. All that is for the sake of other programs, so it ends when none is left.
+ * Programs on other hosts cannot be seen, so for them it goes on for a bounded time.
  */
 #include <assert.h>
 #include <errno.h>
@@ -18,6 +19,8 @@
 
 /* For how long a peer may repeat a DREQ. */
 #define LINGER_NS (75 * NS_PER_S)
+/* Time for another host to ask twice more, if our last answer was lost. */
+#define WIRE_LINGER_NS (10 * NS_PER_S)
 
 static uint32_t speedup = 1;
 
@@ -25,6 +28,23 @@ static uint64_t now_ns(void *context)
 {
 	(void)context;
 	return os_now_ns();
+}
+
+uint64_t cm_deadline_after(uint64_t duration_ns)
+{
+	return os_now_ns() + duration_ns / speedup;
+}
+
+static void note_debt(struct cm_station *station, const struct gid *peer, enum cm_mad_kind sent)
+{
+	if (node_finds_on_wire(station->node, peer)) {
+		station->has_used_wire = true;
+		if (sent == CM_MAD_DREP || sent == CM_MAD_REJ || sent == CM_MAD_SIDR_REP)
+			timer_start(&loop_timers, &station->wire_linger,
+				    cm_deadline_after(WIRE_LINGER_NS));
+	} else if (sent == CM_MAD_DREP && node_owning(station->node, peer) != station->node) {
+		timer_start(&loop_timers, &station->linger, cm_deadline_after(LINGER_NS));
+	}
 }
 
 static void send_mad(void *context, struct cm_adapter *adapter, const struct cm_packet *packet,
@@ -36,10 +56,8 @@ static void send_mad(void *context, struct cm_adapter *adapter, const struct cm_
 
 	(void)adapter;
 	assert(error == 0);
-	if (mad.kind == CM_MAD_DREP &&
-	    node_owning(station->node, &packet->destination) != station->node)
-		timer_start(&loop_timers, &station->linger, os_now_ns() + LINGER_NS / speedup);
-	if (!cm_grace_hold(station, packet, &mad, owner, speedup))
+	note_debt(station, &packet->destination, mad.kind);
+	if (!cm_grace_hold(station, packet, &mad, owner))
 		cm_wire_send(station, packet, owner);
 	if (send)
 		cm_mad_sent(send);
@@ -84,6 +102,8 @@ static void node_removed(struct node *node)
 	struct cm_station *station = cm_station_of(node);
 
 	timer_stop(&loop_timers, &station->linger);
+	timer_stop(&loop_timers, &station->wire_linger);
+	timer_stop(&loop_timers, &station->last_call);
 	cm_grace_forget(station);
 	if (station->core)
 		cm_node_destroy(station->core);
@@ -108,6 +128,8 @@ static int node_added(struct node *node)
 	node->state[SERVICE_CM] = station;
 	station->node = node;
 	timer_init(&station->linger, linger_over);
+	timer_init(&station->wire_linger, linger_over);
+	timer_init(&station->last_call, linger_over);
 
 	int error = cm_node_create(&config, &station->core);
 
@@ -121,9 +143,21 @@ static int node_added(struct node *node)
 static bool node_busy(const struct node *node)
 {
 	const struct cm_station *station = cm_station_of(node);
+	bool has_connections = cm_node_has_connections(station->core);
 
-	return !list_is_empty(&fabric.runs) &&
-	       (station->linger.running || cm_node_has_connections(station->core));
+	/* Whatever other hosts send, they keep it no longer than this. */
+	if (station->has_used_wire)
+		return station->last_call.running &&
+		       (has_connections || station->wire_linger.running ||
+			(station->linger.running && !list_is_empty(&fabric.runs)));
+	return !list_is_empty(&fabric.runs) && (station->linger.running || has_connections);
+}
+
+static void run_ended(struct run *run)
+{
+	if (run->node->netdev)
+		timer_start(&loop_timers, &cm_station_of(run->node)->last_call,
+			    cm_deadline_after(LINGER_NS));
 }
 
 static int run_starting(struct run *run, struct run_options *options)
@@ -177,6 +211,7 @@ const struct service cm_service = {
 	.node_busy = node_busy,
 	.node_removed = node_removed,
 	.run_starting = run_starting,
+	.run_ended = run_ended,
 	.client_gone = cm_ids_client_gone,
 	.port_listens = port_listens,
 	.node_status = cm_status_of_node,

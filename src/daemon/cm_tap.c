@@ -13,6 +13,7 @@
 
 #include "base/os.h"
 #include "control/tap_messages.h"
+#include "daemon/cm_remote.h"
 #include "daemon/cm_wire.h"
 #include "daemon/run.h"
 #include "daemon/service.h"
@@ -104,14 +105,7 @@ static void capture(struct tap *tap, const struct tapped_packet *tapped)
 					  .hop_limit = GSI_HOP_LIMIT,
 					  /* Wireshark marks IPv6 without one as an error. */
 					  .udp_checksum = !gid_is_ipv4(&tapped->packet.source) };
-	const struct roce_packet packet = { .opcode = ROCE_UD + ROCE_SEND_ONLY,
-					    .pkey = DEVICE_PKEY,
-					    .dest_qpn = MAD_QPN,
-					    .psn = tapped->psn,
-					    .qkey = MAD_QKEY,
-					    .source_qpn = MAD_QPN,
-					    .payload = tapped->packet.mad,
-					    .payload_size = MAD_SIZE };
+	const struct roce_packet packet = cm_remote_packet(&tapped->packet, tapped->psn);
 	struct tap_frame frame;
 	struct timespec now;
 	int size = roce_frame_encode(&route, &packet, frame.bytes, sizeof frame.bytes);
@@ -200,19 +194,23 @@ static void stream_ready(struct watch *watch, uint32_t events)
 		outbox_close(stream);
 }
 
-/* A run without --seed has that of the run that it is nested in, if that was given one. */
-static void choose_seed(struct tap *tap, const char *given)
+bool cm_tap_given_seed(const struct run *run, uint64_t *seed)
 {
-	tap->seed_given = given;
-	tap->faults.seed = given ? strtoull(given, NULL, 10) : (uint32_t)os_random();
-	for (const struct run *run = tap->run->parent; run && !tap->seed_given; run = run->parent) {
-		const struct tap *outer = run->state[SERVICE_TAP];
+	for (; run; run = run->parent) {
+		const struct tap *tap = run->state[SERVICE_TAP];
 
-		if (outer && outer->seed_given) {
-			tap->seed_given = true;
-			tap->faults.seed = outer->faults.seed;
+		if (tap && tap->seed_given) {
+			*seed = tap->faults.seed;
+			return true;
 		}
 	}
+	return false;
+}
+
+static void choose_seed(struct tap *tap, const char *given)
+{
+	tap->faults.seed = given ? strtoull(given, NULL, 10) : (uint32_t)os_random();
+	tap->seed_given = given || cm_tap_given_seed(tap->run->parent, &tap->faults.seed);
 }
 
 static int take_rules(struct tap *tap, struct run_options *options)

@@ -14,8 +14,12 @@ struct tapped_packet {
 	struct cm_packet packet;
 	uint32_t psn;
 	uint32_t to_node;	    /* its number, since the node may go while the packet is late */
+	uint32_t exit_node;	    /* or else that of the node whose interface it leaves by */
 	uint64_t sender, recipient; /* owners */
 };
+
+/* The --seed of the run, or of the nearest that it is nested in. False if none was given one. */
+bool cm_tap_given_seed(const struct run *run, uint64_t *seed);
 
 /* False while no run has a rule, a trace or a capture. The rest may then be skipped. */
 bool cm_tap_is_on(void);

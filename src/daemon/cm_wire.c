@@ -4,6 +4,7 @@
 #include <assert.h>
 
 #include "base/os.h"
+#include "daemon/cm_remote.h"
 #include "daemon/cm_tap.h"
 #include "daemon/fabric.h"
 #include "tap/courier.h"
@@ -28,12 +29,15 @@ static void deliver(struct courier *unused, void *parcel)
 {
 	const struct tapped_packet *tapped = parcel;
 	struct node *to = node_numbered(tapped->to_node);
+	struct node *way_out = node_numbered(tapped->exit_node);
 
 	(void)unused;
 	if (cm_tap_is_on())
 		cm_tap_arrive(tapped);
 	if (to)
 		cm_adapter_receive(cm_station_of(to)->adapter, &tapped->packet, MAD_SIZE);
+	else if (way_out)
+		cm_remote_send(way_out, &tapped->packet, tapped->psn);
 	else
 		losses++;
 }
@@ -73,6 +77,7 @@ void cm_wire_stop(void)
 	schedule();
 }
 
+/* One of the nodes may be NULL. */
 static struct fault_verdict pass_tap(struct tapped_packet *tapped, const struct node *from,
 				     const struct node *to)
 {
@@ -86,7 +91,7 @@ static struct fault_verdict pass_tap(struct tapped_packet *tapped, const struct 
 
 	const struct packet_facts facts = {
 		.kind = mad.kind,
-		.from = from->id.name,
+		.from = from ? from->id.name : address_text(&tapped->packet.source, address),
 		.to = to ? to->id.name : address_text(&tapped->packet.destination, address),
 	};
 	struct fault_verdict verdict = cm_tap_judge(tapped, &mad, &facts);
@@ -96,6 +101,18 @@ static struct fault_verdict pass_tap(struct tapped_packet *tapped, const struct 
 	return verdict;
 }
 
+static void dispatch(struct tapped_packet *tapped, const struct node *from, const struct node *to)
+{
+	uint64_t lane = (uint64_t)(from ? from->object.number : 0) << 32 | tapped->to_node;
+	struct fault_verdict verdict = { 0 };
+
+	if (cm_tap_is_on())
+		verdict = pass_tap(tapped, from, to);
+	if (courier_send(&courier, tapped, lane, &verdict, os_now_ns()) < 0)
+		losses++;
+	schedule();
+}
+
 void cm_wire_send(struct cm_station *from, const struct cm_packet *packet, uint64_t owner)
 {
 	struct node *to = node_owning(from->node, &packet->destination);
@@ -103,14 +120,19 @@ void cm_wire_send(struct cm_station *from, const struct cm_packet *packet, uint6
 					.psn = from->next_psn++,
 					.to_node = to ? to->object.number : 0,
 					.sender = owner };
-	uint64_t lane = (uint64_t)from->node->object.number << 32 | tapped.to_node;
-	struct fault_verdict verdict = { 0 };
 
-	if (cm_tap_is_on())
-		verdict = pass_tap(&tapped, from->node, to);
-	if (courier_send(&courier, &tapped, lane, &verdict, os_now_ns()) < 0)
-		losses++;
-	schedule();
+	if (node_finds_on_wire(from->node, &packet->destination))
+		tapped.exit_node = from->node->object.number;
+	dispatch(&tapped, from->node, to);
+}
+
+void cm_wire_take(struct cm_station *to, const struct cm_packet *packet, uint32_t psn)
+{
+	struct tapped_packet tapped = { .packet = *packet,
+					.psn = psn,
+					.to_node = to->node->object.number };
+
+	dispatch(&tapped, NULL, to->node);
 }
 
 uint64_t cm_wire_losses(void)

@@ -127,6 +127,17 @@ static void on_status(struct client *client, struct control_message *message)
 	control_close_fd(&fd);
 }
 
+static void on_yield_port(struct client *client, struct control_message *message)
+{
+	char name[CORE_NAME_SIZE] = "";
+	const struct node *holder;
+	int error = admission_yield_port(message->body, &holder);
+
+	if (holder)
+		memcpy(name, holder->id.name, sizeof name);
+	client_reply(client, &CONTROL_MESSAGE(message->type, &name, .status = error));
+}
+
 static const struct handler handlers[] = {
 	/* Of any size, so that another version is told what is wrong. */
 	{ CORE_HELLO, on_hello, 0, CONTROL_MAX_BODY },
@@ -136,12 +147,14 @@ static const struct handler handlers[] = {
 	{ CORE_FINISH_RUN, on_finish_run, 0, 0 },
 	{ CORE_WAIT, on_wait, sizeof(struct core_wait), 0 },
 	{ CORE_STATUS, on_status, 0, 0 },
+	{ CORE_YIELD_PORT, on_yield_port, sizeof(struct core_port_claim), 0 },
 };
 
 const struct service core_service = {
 	.handlers = handlers,
 	.handler_count = ARRAY_SIZE(handlers),
 	.node_added = sysfs_create,
+	.node_changed = sysfs_update,
 	.node_removed = sysfs_remove,
 	.client_gone = wait_cancel,
 };

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "daemon/fabric.h"
+#include "daemon/netdev.h"
 #include "daemon/service.h"
 
 const char *address_text(const struct gid *address, char text[ADDRESS_TEXT_SIZE])
@@ -15,24 +16,27 @@ const char *address_text(const struct gid *address, char text[ADDRESS_TEXT_SIZE]
 	return inet_ntop(AF_INET6, address->raw, text, ADDRESS_TEXT_SIZE);
 }
 
-bool address_is_loopback(const struct gid *address)
-{
-	if (gid_is_ipv4(address))
-		return address->raw[GID_IPV4_OFFSET] == IN_LOOPBACKNET;
-	return memcmp(address, &in6addr_loopback, sizeof *address) == 0;
-}
-
-static bool address_is_link_local(const struct gid *address)
-{
-	return address->raw[0] == 0xfe && (address->raw[1] & 0xc0) == 0x80;
-}
-
 int node_gid_index(const struct node_identity *id, const struct gid *address)
 {
-	for (int i = 0; i < id->device.gid_count; i++)
+	for (int i = 0; i < id->device.gid_count && !gid_is_zero(address); i++)
 		if (gid_equal(&id->device.gids[i].gid, address))
 			return i;
 	return -1;
+}
+
+/* Among nodes that have the same address, the nearest is meant. */
+static int nearness(const struct node *node, const struct node *from)
+{
+	enum { HAS_INTERFACE = 1, SAME_NAMESPACE = 2, ITSELF = 4 };
+
+	return (node->netdev ? HAS_INTERFACE : 0) +
+	       (node->id.netns == from->id.netns ? SAME_NAMESPACE : 0) +
+	       (node == from ? ITSELF : 0);
+}
+
+static bool shares_loopback_with_hosts(const struct node_identity *id)
+{
+	return id->device.netdev == LOOPBACK_IFINDEX && id->addressing == NODE_ADDRESS_GIVEN;
 }
 
 struct node *node_owning(struct node *from, const struct gid *address)
@@ -40,15 +44,19 @@ struct node *node_owning(struct node *from, const struct gid *address)
 	struct node *owner = NULL;
 
 	list_for_each(node, &fabric.nodes, struct node, in_fabric) {
-		if (node->id.addressing != NODE_OWNS_NAMESPACE &&
-		    gid_equal(&node->id.address, address))
+		if (node_has_own_address(&node->id) && gid_equal(&node->id.address, address))
 			return node;
-		/* Namespaces may have the same address, and then the caller's own is meant. */
-		if ((!owner || node->id.netns == from->id.netns) &&
+		if ((!owner || nearness(node, from) > nearness(owner, from)) &&
 		    node_gid_index(&node->id, address) >= 0)
 			owner = node;
 	}
-	return address_is_loopback(address) ? from : owner;
+	return gid_is_loopback(address) && !shares_loopback_with_hosts(&from->id) ? from : owner;
+}
+
+bool node_finds_on_wire(struct node *from, const struct gid *address)
+{
+	return from->netdev && !gid_is_zero(address) && !gid_is_multicast(address) &&
+	       !node_owning(from, address);
 }
 
 static bool leads_back(const struct node *from, struct node *peer, int index)
@@ -69,11 +77,11 @@ static int source_merit(struct node *from, int index, const struct gid *destinat
 	const struct gid *source = &from->id.device.gids[index].gid;
 	int merit = SAME_FAMILY;
 
-	if (gid_is_ipv4(source) != gid_is_ipv4(destination))
+	if (gid_is_zero(source) || gid_is_ipv4(source) != gid_is_ipv4(destination))
 		return 0;
-	if (address_is_link_local(source) == address_is_link_local(destination))
+	if (gid_is_link_local(source) == gid_is_link_local(destination))
 		merit += SAME_SCOPE;
-	if (peer ? leads_back(from, peer, index) : !address_is_loopback(source))
+	if (peer ? leads_back(from, peer, index) : !gid_is_loopback(source))
 		merit += LEADS_BACK;
 	if (peer == from && gid_equal(source, destination))
 		merit += SAME_ADDRESS;
@@ -119,11 +127,12 @@ static void dismantle(struct node *node, int service_count)
 	object_hold(&hold, &node->object, NULL, "removal");
 	object_destroy(&node->object);
 	services_unwind(service_count, node_removed, node);
+	netdev_close(node);
 	list_remove(&node->in_fabric);
 	object_release(&hold);
 }
 
-int node_add(const struct node_identity *id, struct node **added)
+int node_add(const struct node_identity *id, int fds[CORE_NETDEV_FDS], struct node **added)
 {
 	static uint32_t last_number;
 	struct node *node = calloc(1, sizeof *node);
@@ -133,17 +142,19 @@ int node_add(const struct node_identity *id, struct node **added)
 	node->id = *id;
 	object_init(&node->object, &node_type, &fabric.objects, ++last_number);
 	list_append(&fabric.nodes, &node->in_fabric);
-	for (int i = 0; i < SERVICE_COUNT; i++) {
-		int error =
-			services[i] && services[i]->node_added ? services[i]->node_added(node) : 0;
 
-		if (error) {
-			dismantle(node, i);
-			return error;
-		}
+	int error = id->device.netdev ? netdev_open(node, fds) : 0, ready = 0;
+
+	while (!error && ready < SERVICE_COUNT) {
+		if (services[ready] && services[ready]->node_added)
+			error = services[ready]->node_added(node);
+		ready += !error;
 	}
-	*added = node;
-	return 0;
+	if (error)
+		dismantle(node, ready);
+	else
+		*added = node;
+	return error;
 }
 
 void node_remove(struct node *node)

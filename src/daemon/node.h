@@ -1,14 +1,19 @@
 /*
- * A host on the fabric. Its name, addresses and adapters never change: a node that nobody uses is
- * replaced when a run asks for something else. It lasts while it has runs or a service is busy.
+ * A host on the fabric. Its name and adapters never change, nor its addresses unless they follow an
+ * interface: a node that nobody uses is replaced when a run asks for something else. It lasts while
+ * it has runs or a service is busy.
  */
 #pragma once
 
 #include "base/object.h"
 #include "control/core_messages.h"
 
+/* Linux gives it this index in every namespace. */
+enum { LOOPBACK_IFINDEX = 1 };
+
 enum node_addressing {
 	NODE_OWNS_NAMESPACE, /* the addresses of its network namespace */
+	NODE_OWNS_INTERFACE, /* those of its --netdev */
 	NODE_ADDRESS_GIVEN,  /* by --address */
 	NODE_ADDRESS_CHOSEN, /* the next free 127.0.0.x */
 };
@@ -19,19 +24,23 @@ struct node_identity {
 	uint64_t netns;
 	bool is_default; /* what a run in that namespace joins if it names no node */
 	enum node_addressing addressing;
-	struct gid address; /* that it goes by: the one it was given, or else GID 1 */
+	struct gid address;		  /* that it goes by: the one it was given, or else GID 1 */
+	char netdev[CORE_INTERFACE_SIZE]; /* the name of `device.netdev` */
 	/*
 	 * The GIDs are the node's addresses: 0 is link-local, 1 is IPv4, and 127.0.0.1 and ::1 are
-	 * always among them.
+	 * always among them. With an interface, 2 is IPv6, and any but 0 may be empty.
 	 */
 	struct device_info device;
 	char interfaces[DEVICE_MAX_GIDS][CORE_INTERFACE_SIZE]; /* of each GID */
 };
 
+struct netdev;
+
 struct node {
 	struct object object; /* its children are its runs */
 	struct list in_fabric;
 	struct node_identity id;
+	struct netdev *netdev; /* NULL if it reaches no other host */
 	void *state[SERVICE_COUNT];
 };
 
@@ -41,17 +50,26 @@ enum { ADDRESS_TEXT_SIZE = 46 };
 /* Writes "10.0.0.1" or "fe80::1", and returns `text`. */
 const char *address_text(const struct gid *address, char text[ADDRESS_TEXT_SIZE]);
 
-/* 127.0.0.0/8 or ::1. */
-bool address_is_loopback(const struct gid *address);
+/* Whether `address` is the node's alone, and not one of a namespace or of an interface. */
+static inline bool node_has_own_address(const struct node_identity *id)
+{
+	return id->addressing == NODE_ADDRESS_GIVEN || id->addressing == NODE_ADDRESS_CHOSEN;
+}
 
 /* The index of `address` among the GIDs, or -1. */
 int node_gid_index(const struct node_identity *id, const struct gid *address);
 
 /*
  * The node that `from` reaches at an IP address or GID, or NULL. A node that was given the address
- * comes first; otherwise loopback is `from` itself; then come the owners of namespaces.
+ * comes first; otherwise loopback is `from` itself; then come the owners of interfaces and
+ * namespaces. Only a node that was given an address on the loopback interface has other hosts
+ * there.
  */
 struct node *node_owning(struct node *from, const struct gid *address);
+
+/* Whether `from` looks for a unicast address on its interface, since no node of the fabric has it.
+ */
+bool node_finds_on_wire(struct node *from, const struct gid *address);
 
 /*
  * The index of the GID that `from` sends from to reach `destination`, which may be multicast. It is
@@ -67,7 +85,9 @@ int node_return_index(struct node *from, struct node *peer, int preferred);
 
 struct node *node_named(const char *name);
 
-MUST_USE int node_add(const struct node_identity *id, struct node **added);
+/* `fds` is for netdev_open(), if the node has an interface. */
+MUST_USE int node_add(const struct node_identity *id, int fds[CORE_NETDEV_FDS],
+		      struct node **added);
 /* It must have no runs. */
 void node_remove(struct node *node);
 

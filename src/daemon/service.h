@@ -43,6 +43,8 @@ struct service {
 	 * after each turn of the loop. Such a node is still removed if a new one needs its place.
 	 */
 	bool (*node_busy)(const struct node *node);
+	/* Its interface has changed, and with it the GIDs, the MTU or the state of the port. */
+	void (*node_changed)(struct node *node);
 	void (*node_removed)(struct node *node);
 
 	/* Takes the service's options. May refuse the run with run_refuse(). */

@@ -15,7 +15,15 @@
 
 enum { COMMAND_SIZE = 32, DESCRIPTION_SIZE = 1024 };
 
-/* A process names itself with any bytes, and JSON takes only text. */
+/* A process or an interface may be named with any bytes, and JSON takes only text. */
+static json_t *text_of(char *name)
+{
+	for (char *letter = name; *letter; letter++)
+		if (!isprint((unsigned char)*letter))
+			*letter = '?';
+	return json_string(name);
+}
+
 static json_t *command_of(pid_t pid)
 {
 	char path[sizeof "/proc/-2147483648/comm"], name[COMMAND_SIZE] = "";
@@ -29,10 +37,7 @@ static json_t *command_of(pid_t pid)
 		name[length ? length - 1 : 0] = '\0';
 		fclose(file);
 	}
-	for (char *letter = name; *letter; letter++)
-		if (!isprint((unsigned char)*letter))
-			*letter = '?';
-	return json_string(name);
+	return text_of(name);
 }
 
 /* A process has a client for each thing that it has opened. */
@@ -78,9 +83,24 @@ static json_t *gids_of(const struct device_info *device)
 	json_t *gids = json_array();
 	char text[ADDRESS_TEXT_SIZE];
 
-	for (int i = 0; i < device->gid_count; i++)
-		json_array_append_new(gids, json_string(address_text(&device->gids[i].gid, text)));
+	for (int i = 0; i < device->gid_count; i++) {
+		const struct gid *gid = &device->gids[i].gid;
+
+		json_array_append_new(gids, gid_is_zero(gid)
+						    ? json_null()
+						    : json_string(address_text(gid, text)));
+	}
 	return gids;
+}
+
+static json_t *port_of(const struct node_identity *id)
+{
+	char name[CORE_INTERFACE_SIZE];
+
+	memcpy(name, id->netdev, sizeof name);
+	return json_pack("{so ss si}", "netdev", text_of(name), "port",
+			 id->device.port_down ? "down" : "active", "mtu",
+			 128 << id->device.mtu_code);
 }
 
 static json_t *node_status(const struct node *node)
@@ -93,6 +113,8 @@ static json_t *node_status(const struct node *node)
 			  guid_text(id->device.guid, guid), "gids", gids_of(&id->device), "runs",
 			  runs_of(node), "processes", processes_of(node));
 
+	if (node->netdev)
+		json_object_update_new(status, port_of(id));
 	services_call(node_status, node, status);
 	return status;
 }

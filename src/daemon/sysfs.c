@@ -14,6 +14,8 @@
 #include "control/place.h"
 #include "daemon/identity.h"
 
+#define DRAFT "sysfs.new" /* in the fabric's folder, where no program looks */
+
 enum { PATH_SIZE = 256 };
 
 /* Writes into one folder at a time. It keeps the first error, so one check serves. */
@@ -21,6 +23,7 @@ struct tree {
 	char path[PATH_SIZE];
 	size_t length;
 	int error;
+	bool exists; /* and may have readers */
 };
 
 static void note(struct tree *tree, int result)
@@ -38,7 +41,10 @@ static const char *path_of(struct tree *tree, const char *name)
 
 static void enter(struct tree *tree, const char *name)
 {
-	note(tree, mkdir(path_of(tree, name), 0755));
+	const char *path = path_of(tree, name);
+
+	if (!tree->exists)
+		note(tree, mkdir(path, 0755));
 	tree->length = strlen(tree->path);
 }
 
@@ -49,7 +55,8 @@ static void leave(struct tree *tree)
 
 PRINTF_LIKE(3) static void put(struct tree *tree, const char *name, const char *format, ...)
 {
-	int fd = open(path_of(tree, name), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0444);
+	const char *path = path_of(tree, name);
+	int fd = open(tree->exists ? DRAFT : path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0444);
 	va_list arguments;
 
 	note(tree, fd);
@@ -59,14 +66,20 @@ PRINTF_LIKE(3) static void put(struct tree *tree, const char *name, const char *
 	note(tree, vdprintf(fd, format, arguments));
 	va_end(arguments);
 	close(fd);
+	if (tree->exists && rename(DRAFT, path) < 0)
+		unlink(DRAFT);
 }
 
+/* A NULL `line` stands for no file. */
 static void put_numbered(struct tree *tree, int number, const char *line)
 {
 	char name[sizeof "-2147483648"];
 
 	snprintf(name, sizeof name, "%d", number);
-	put(tree, name, "%s\n", line);
+	if (line)
+		put(tree, name, "%s\n", line);
+	else
+		unlink(path_of(tree, name));
 }
 
 static void put_gid(struct tree *tree, int index, const struct gid *gid)
@@ -89,11 +102,12 @@ static void put_gids(struct tree *tree, const struct node_identity *id)
 	enter(tree, "gid_attrs");
 	enter(tree, "types");
 	for (int i = 0; i < id->device.gid_count; i++)
-		put_numbered(tree, i, "RoCE v2");
+		put_numbered(tree, i, gid_is_zero(&id->device.gids[i].gid) ? NULL : "RoCE v2");
 	leave(tree);
 	enter(tree, "ndevs");
 	for (int i = 0; i < id->device.gid_count; i++)
-		put_numbered(tree, i, id->interfaces[i]);
+		put_numbered(tree, i,
+			     gid_is_zero(&id->device.gids[i].gid) ? NULL : id->interfaces[i]);
 	leave(tree);
 	leave(tree);
 }
@@ -101,8 +115,6 @@ static void put_gids(struct tree *tree, const struct node_identity *id)
 static void put_port(struct tree *tree, const struct node_identity *id)
 {
 	static const char *const fixed[][2] = {
-		{ "state", "4: ACTIVE" },
-		{ "phys_state", "5: LinkUp" },
 		{ "link_layer", "Ethernet" },
 		{ "rate", "100 Gb/sec (4X EDR)" },
 		{ "cap_mask", "0x04010000" },
@@ -116,6 +128,8 @@ static void put_port(struct tree *tree, const struct node_identity *id)
 	enter(tree, "1");
 	for (size_t i = 0; i < ARRAY_SIZE(fixed); i++)
 		put(tree, fixed[i][0], "%s\n", fixed[i][1]);
+	put(tree, "state", "%s\n", id->device.port_down ? "1: DOWN" : "4: ACTIVE");
+	put(tree, "phys_state", "%s\n", id->device.port_down ? "3: Disabled" : "5: LinkUp");
 	put_gids(tree, id);
 	enter(tree, "pkeys");
 	put(tree, "0", "0x%04x\n", DEVICE_PKEY);
@@ -196,6 +210,15 @@ int sysfs_create(struct node *node)
 	if (tree.error)
 		sysfs_remove(node);
 	return tree.error;
+}
+
+void sysfs_update(struct node *node)
+{
+	struct tree tree = { .path = ".", .length = 1, .exists = true };
+	char name[PLACE_ENTRY_SIZE];
+
+	enter(&tree, root_name(node, name));
+	put_classes(&tree, &node->id);
 }
 
 void sysfs_remove(struct node *node)

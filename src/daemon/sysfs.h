@@ -7,4 +7,6 @@
 #include "daemon/node.h"
 
 MUST_USE int sysfs_create(struct node *node);
+/* A reader sees each file whole, as it was or as it is. */
+void sysfs_update(struct node *node);
 void sysfs_remove(struct node *node);

@@ -147,7 +147,7 @@ static uint16_t check_paths(const struct cm_adapter *adapter, const struct cm_ma
 	if (req->alternate.local_lid &&
 	    cm_adapter_gid_index(adapter, &req->alternate.remote_gid) < 0)
 		return CM_REJ_INVALID_ALT_GID;
-	return req->mtu_code && req->mtu_code <= CM_MTU_CODE_MAX ? 0 : CM_REJ_INVALID_MTU;
+	return req->mtu_code && req->mtu_code <= adapter->info->mtu_code ? 0 : CM_REJ_INVALID_MTU;
 }
 
 static void refuse_req(struct cm_adapter *adapter, const struct mad_peer *peer,

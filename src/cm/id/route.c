@@ -123,6 +123,7 @@ static void finish_resolving(struct cm_id *id, int status, const struct cm_route
 		id->source.ip = answer->source;
 		id->destination.ip = answer->destination;
 		id->path.dgid = answer->dgid;
+		id->path.mtu_code = answer->mtu_code;
 		use_gid(id, answer->sgid_index);
 	}
 	cm_id_raise(id, &event);
@@ -148,7 +149,8 @@ struct cm_path cm_id_make_path(const struct cm_id *id, const struct gid *dgid)
 	path.dgid = *dgid;
 	path.hop_limit = ROCE_HOP_LIMIT;
 	path.traffic_class = id->options.tos;
-	path.mtu_code = id->adapter->info->mtu_code;
+	if (!path.mtu_code || path.mtu_code > id->adapter->info->mtu_code)
+		path.mtu_code = id->adapter->info->mtu_code;
 	path.rate = IBV_RATE_100_GBPS;
 	path.packet_life_time = ROCE_PACKET_LIFE_TIME;
 	/* A QP waits for a round trip, which is one code more than a packet's life. */

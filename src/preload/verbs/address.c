@@ -34,12 +34,18 @@ EXPORT int ibv_destroy_ah(struct ibv_ah *ah)
 EXPORT int ibv_init_ah_from_wc(struct ibv_context *context, uint8_t port_num, struct ibv_wc *wc,
 			       struct ibv_grh *grh, struct ibv_ah_attr *ah_attr)
 {
+	struct adapter *adapter = adapter_behind(context);
 	struct grh header;
 
 	if (port_num != DEVICE_PORT || !(wc->wc_flags & IBV_WC_GRH) ||
 	    !grh_decode(&header, (const uint8_t *)grh))
 		return verb_status(-EINVAL);
-	return verb_status(address_of_sender(device_info_of(context->device), &header, ah_attr));
+	adapter_enter(adapter);
+
+	int error = address_of_sender(&adapter->hca.info, &header, ah_attr);
+
+	adapter_leave(adapter);
+	return verb_status(error);
 }
 
 EXPORT struct ibv_ah *ibv_create_ah_from_wc(struct ibv_pd *pd, struct ibv_wc *wc,

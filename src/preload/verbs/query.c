@@ -9,6 +9,7 @@
 enum {
 	WIDTH_4X = 2,
 	SPEED_EDR = 32,
+	PHYSICAL_DISABLED = 3,
 	PHYSICAL_LINK_UP = 5,
 	/* ibv_query_gid_type() has its own numbers. */
 	SYSFS_GID_TYPE_ROCE_V2 = 1,
@@ -83,20 +84,16 @@ static int query_device_ex(struct ibv_context *context,
 static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *out,
 		      size_t size)
 {
-	const struct device_info *info = device_info_of(context->device);
 	struct adapter *adapter = adapter_behind(context);
+	const struct device_info *info = &adapter->hca.info;
 	struct ibv_port_attr attr = {
-		.state = IBV_PORT_ACTIVE,
 		.max_mtu = IBV_MTU_4096,
-		.active_mtu = info->mtu_code,
 		.gid_tbl_len = DEVICE_MAX_GIDS,
 		.port_cap_flags = IBV_PORT_CM_SUP | IBV_PORT_IP_BASED_GIDS,
-		.max_msg_sz = info->limits.max_msg_sz,
 		.pkey_tbl_len = 1,
 		.max_vl_num = 1,
 		.active_width = WIDTH_4X,
 		.active_speed = SPEED_EDR,
-		.phys_state = PHYSICAL_LINK_UP,
 		.link_layer = IBV_LINK_LAYER_ETHERNET,
 		.flags = IBV_QPF_GRH_REQUIRED,
 	};
@@ -104,6 +101,10 @@ static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port
 	if (port != DEVICE_PORT)
 		return verb_result(-EINVAL);
 	adapter_enter(adapter);
+	attr.state = info->port_down ? IBV_PORT_DOWN : IBV_PORT_ACTIVE;
+	attr.phys_state = info->port_down ? PHYSICAL_DISABLED : PHYSICAL_LINK_UP;
+	attr.active_mtu = info->mtu_code;
+	attr.max_msg_sz = info->limits.max_msg_sz;
 	attr.qkey_viol_cntr = (uint32_t)hca_counters(&adapter->hca)->dropped_bad_qkey;
 	adapter_leave(adapter);
 	copy_out(out, size, &attr, sizeof attr);
@@ -118,22 +119,38 @@ EXPORT int ibv_query_port(struct ibv_context *context, uint8_t port_num,
 			  offsetof(struct ibv_port_attr, port_cap_flags2));
 }
 
+static struct ibv_gid_entry entry_of(const struct device_gid *found, uint32_t index)
+{
+	struct ibv_gid_entry entry = { .gid_index = index,
+				       .port_num = DEVICE_PORT,
+				       .gid_type = IBV_GID_TYPE_ROCE_V2,
+				       .ndev_ifindex = found->ifindex };
+
+	memcpy(&entry.gid, &found->gid, sizeof entry.gid);
+	return entry;
+}
+
+/* The table follows the node's interface, so it is copied whole, as it is at one moment. */
+static void copy_gids(struct ibv_context *context, struct device_gid gids[DEVICE_MAX_GIDS])
+{
+	struct adapter *adapter = adapter_behind(context);
+
+	adapter_enter(adapter);
+	memcpy(gids, adapter->hca.info.gids, sizeof adapter->hca.info.gids);
+	adapter_leave(adapter);
+}
+
 /* Gives -ENODATA for an empty entry. */
 static int find_gid(struct ibv_context *context, uint32_t port, uint32_t index,
 		    struct ibv_gid_entry *entry)
 {
-	const struct device_info *info = device_info_of(context->device);
+	struct device_gid gids[DEVICE_MAX_GIDS];
 
-	*entry = (struct ibv_gid_entry){ .gid_index = index,
-					 .port_num = port,
-					 .gid_type = IBV_GID_TYPE_ROCE_V2 };
 	if (port != DEVICE_PORT || index >= DEVICE_MAX_GIDS)
 		return -EINVAL;
-	if (index >= info->gid_count)
-		return -ENODATA;
-	memcpy(&entry->gid, &info->gids[index].gid, sizeof entry->gid);
-	entry->ndev_ifindex = info->gids[index].ifindex;
-	return 0;
+	copy_gids(context, gids);
+	*entry = entry_of(&gids[index], index);
+	return gid_is_zero(&gids[index].gid) ? -ENODATA : 0;
 }
 
 EXPORT int ibv_query_gid(struct ibv_context *context, uint8_t port_num, int index,
@@ -163,15 +180,22 @@ EXPORT int _ibv_query_gid_ex(struct ibv_context *context, uint32_t port_num, uin
 EXPORT ssize_t _ibv_query_gid_table(struct ibv_context *context, struct ibv_gid_entry *entries,
 				    size_t max_entries, uint32_t flags, size_t entry_size)
 {
-	uint32_t count = device_info_of(context->device)->gid_count;
-	int error = max_entries < count ? EINVAL : 0;
+	struct device_gid gids[DEVICE_MAX_GIDS];
+	size_t count = 0;
 
-	for (uint32_t i = 0; !error && i < count; i++)
-		error = _ibv_query_gid_ex(
-			context, DEVICE_PORT, i,
-			(struct ibv_gid_entry *)((char *)entries + i * entry_size), flags,
-			entry_size);
-	return error ? -(ssize_t)error : count;
+	if (flags || entry_size < sizeof *entries)
+		return -verb_result(-EINVAL);
+	copy_gids(context, gids);
+	for (uint32_t i = 0; i < DEVICE_MAX_GIDS; i++) {
+		struct ibv_gid_entry entry = entry_of(&gids[i], i);
+
+		if (gid_is_zero(&gids[i].gid))
+			continue;
+		if (count == max_entries)
+			return -verb_result(-EINVAL);
+		copy_out((char *)entries + count++ * entry_size, entry_size, &entry, sizeof entry);
+	}
+	return (ssize_t)count;
 }
 
 /* Private, but ibv_devinfo and pyverbs call it. */

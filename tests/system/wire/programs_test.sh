@@ -1,0 +1,95 @@
+#!/bin/bash
+# The distribution's RDMA programs between two hosts, on IPv4 and IPv6.
+
+# shellcheck source=tests/system/wire/lib.sh
+source "$TESTS/wire/lib.sh"
+
+expect_both() {
+	expect_match server.log "$1"
+	expect_match client.log "$1"
+}
+
+test_rping() {
+	local address size
+
+	for address in 10.9.0.1 fd09::1 fe80::ff:fe00:1%wire0; do
+		for size in 33 3501 60000; do
+			rping_across "$address" "$size"
+		done
+	done
+}
+
+test_ucmatose_and_udaddy() {
+	across rdma 7471 ucmatose -c 10 --- -s 10.9.0.1
+	expect_both '^return status 0'
+	across rdma 7471 ucmatose -c 10 -b :: --- -b fd09::2 -s fd09::1
+	expect_both '^return status 0'
+	across rdma 7174 udaddy --- -s 10.9.0.1
+	expect_both '^return status 0'
+	across rdma 7174 udaddy -b :: --- -b fd09::2 -s fd09::1
+	expect_both '^return status 0'
+}
+
+# pingpong KIND BYTES [OPTION...]
+pingpong() {
+	across tcp 18515 "ibv_$1_pingpong" -s "$2" -n 50 -c "${@:3}" --- 10.9.0.1
+	expect_both "^$(($2 * 50 * 2)) bytes in "
+	expect_no_match server.log 'invalid data'
+}
+
+test_pingpongs_by_each_gid() {
+	local gid
+
+	for gid in 0 1 2; do
+		pingpong rc 20000 -g "$gid"
+		pingpong uc 20000 -g "$gid"
+		pingpong ud 1024 -g "$gid"
+	done
+	pingpong rc 20000 -g 1 -e
+	pingpong srq 20000 -g 1 -e
+}
+
+# perftest tcp|rdma PROGRAM [OPTION...]: see programs/perftest_test.sh for -F and -C.
+perftest() {
+	local size=65536 options=(-F -n 100 "${@:3}")
+
+	[[ $2 == *_bw ]] || { options+=(-C) && size=2; }
+	[[ $2 != ib_atomic_* ]] || size=8
+	across "$1" 18515 "$2" "${options[@]}" --- 10.9.0.1
+	expect_match client.log "^ *$size +100 +[0-9]"
+}
+
+test_perftest() {
+	local operation
+
+	for operation in send write read atomic; do
+		perftest tcp "ib_${operation}_lat" -x 1
+		perftest tcp "ib_${operation}_bw" -x 2
+		perftest rdma "ib_${operation}_bw" -R
+	done
+}
+
+# mckey_across GROUP ADDRESS_OF_A ADDRESS_OF_B: two members on a, and one beside the sender.
+mckey_across() {
+	local name
+
+	start first "${a[@]}" "${run[@]}" stdbuf -oL mckey -m "$1" -b "$2"
+	start second "${a[@]}" "${run[@]}" stdbuf -oL mckey -m "$1" -b "$2"
+	start third "${b[@]}" "${run[@]}" stdbuf -oL mckey -m "$1" -b "$3"
+	for name in first second third; do
+		wait_until grep -q 'joined dgid' "$name.log"
+	done
+	start sender "${b[@]}" "${run[@]}" mckey -m "$1" -b "$3" -s
+	for name in sender first second third; do
+		finish "$name"
+		expect_match "$name.log" '^return status 0'
+	done
+}
+
+test_multicast() {
+	mckey_across 239.1.1.1 10.9.0.1 10.9.0.2
+	mckey_across ff0e::101 fd09::1 fd09::2
+}
+
+plug
+run_cases
