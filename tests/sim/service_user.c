@@ -37,7 +37,7 @@ struct cm_path user_path(enum sim_side side, uint8_t gid_index)
 		.sgid_index = gid_index,
 		.pkey = DEVICE_PKEY,
 		.hop_limit = 2,
-		.mtu_code = IBV_MTU_2048,
+		.mtu_code = IBV_MTU_512,
 		.packet_life_time = 18,
 	};
 }
