@@ -1,15 +1,17 @@
 /*
- * floor [NAME...]: what this machine can do with no RDMA stack in the way, as "name value unit".
+ * floor [--across NAMESPACE NEAR_IP FAR_IP] [NAME...]: what this machine can do with no RDMA stack
+ * in the way, as "name value unit".
  *
- * Each floor has two processes, pinned to the first two CPUs that we may use, and uses loopback
- * only. The statistics are perftest's and UCX's, so that ratios mean something: a latency is the
- * median of single round trips, and a rate is the total over the whole run. On a virtual machine
- * the floors drift by 2x within a minute, so measure them interleaved with what they are set
- * against.
+ * Each floor has two processes, pinned to the first two CPUs that we may use. UDP and TCP run on
+ * loopback, or from NEAR_IP to FAR_IP in another network namespace (/proc/PID/ns/net). The
+ * statistics are perftest's and UCX's, so that ratios mean something: a latency is the median of
+ * single round trips, and a rate is the total over the whole run. On a virtual machine the floors
+ * drift by 2x within a minute, so measure them interleaved with what they are set against.
  */
 #include "base/util.h"
 
 #include <arpa/inet.h>
+#include <fcntl.h>
 #include <netinet/tcp.h>
 #include <netinet/udp.h>
 #include <sched.h>
@@ -31,6 +33,10 @@ enum { SMALL = 8, CALL = 256, BLOCK = 65536, IN_FLIGHT = 8 };
 enum { PAYLOAD = 4096, SEGMENT = PAYLOAD + 16, SEGMENTS = 15, TRAIN = SEGMENT * SEGMENTS };
 enum { MAX_SAMPLES = 1 << 20, BATCH = 32, TIME_LIMIT_S = 20 };
 static const uint64_t RUN_NS = 400 * NS_PER_MS;
+
+/* Where each end's sockets are. End 0 measures, and is in our own namespace. */
+static struct in_addr addresses[2];
+static int namespaces[2] = { -1, -1 };
 
 /* The state of one floor. Each runs in a new process, so all of this starts from zero. */
 static _Alignas(4096) char buffer[BLOCK];
@@ -138,13 +144,25 @@ static void set_option(int fd, int level, int name, int value)
 	must(!setsockopt(fd, level, name, &value, sizeof(value)), "setsockopt");
 }
 
-static int bound_socket(int type, struct sockaddr_in *address)
+/* A socket stays in the namespace where it was made. */
+static int socket_of(int end, int type)
 {
+	bool away = end == 1 && namespaces[1] >= 0;
+
+	must(!away || !setns(namespaces[1], CLONE_NEWNET), "setns");
+
 	int fd = socket(AF_INET, type, 0);
+
+	must(!away || !setns(namespaces[0], CLONE_NEWNET), "setns");
+	return fd;
+}
+
+static int bound_socket(int end, int type, struct sockaddr_in *address)
+{
+	int fd = socket_of(end, type);
 	socklen_t length = sizeof(*address);
 
-	*address = (struct sockaddr_in){ .sin_family = AF_INET,
-					 .sin_addr = { htonl(INADDR_LOOPBACK) } };
+	*address = (struct sockaddr_in){ .sin_family = AF_INET, .sin_addr = addresses[end] };
 	must(!bind(fd, (void *)address, length) && !getsockname(fd, (void *)address, &length),
 	     "bind");
 	return fd;
@@ -157,12 +175,12 @@ static void connect_to(int fd, const struct sockaddr_in *address)
 
 static void open_udp(void)
 {
-	struct sockaddr_in addresses[2];
+	struct sockaddr_in bound[2];
 
 	for (int end = 0; end < 2; end++)
-		sockets[end] = bound_socket(SOCK_DGRAM, &addresses[end]);
+		sockets[end] = bound_socket(end, SOCK_DGRAM, &bound[end]);
 	for (int end = 0; end < 2; end++)
-		connect_to(sockets[end], &addresses[!end]);
+		connect_to(sockets[end], &bound[!end]);
 }
 
 static void open_udp_trains(void)
@@ -175,7 +193,7 @@ static void open_udp_trains(void)
 
 static void open_listener(void)
 {
-	sockets[1] = bound_socket(SOCK_STREAM, &listening);
+	sockets[1] = bound_socket(1, SOCK_STREAM, &listening);
 	must(!listen(sockets[1], SOMAXCONN), "listen");
 }
 
@@ -415,8 +433,32 @@ static const struct floor *find_floor(const char *name)
 	exit(EXIT_FAILURE);
 }
 
+/* Returns how many arguments it has used. */
+static int choose_path(int argc, char **argv)
+{
+	enum { WORDS = 4 };
+
+	addresses[0].s_addr = addresses[1].s_addr = htonl(INADDR_LOOPBACK);
+	if (argc < 2 || strcmp(argv[1], "--across") != 0)
+		return 0;
+	if (argc <= WORDS || !inet_aton(argv[3], &addresses[0]) ||
+	    !inet_aton(argv[4], &addresses[1])) {
+		fputs("floor: --across needs a namespace and two IPv4 addresses\n", stderr);
+		exit(EXIT_FAILURE);
+	}
+	namespaces[0] = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
+	namespaces[1] = open(argv[2], O_RDONLY | O_CLOEXEC);
+	must(namespaces[0] >= 0 && namespaces[1] >= 0, argv[2]);
+	return WORDS;
+}
+
 int main(int argc, char **argv)
 {
+	int used = choose_path(argc, argv);
+
+	argc -= used;
+	argv += used;
+
 	size_t count = argc > 1 ? (size_t)argc - 1 : ARRAY_SIZE(floors);
 	bool ok = true;
 
