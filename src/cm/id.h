@@ -96,7 +96,7 @@ enum cm_option { CM_OPTION_TOS, CM_OPTION_REUSEADDR, CM_OPTION_AFONLY, CM_OPTION
 /* -ENOSYS for an unknown option. */
 MUST_USE int cm_id_set_option(struct cm_id *id, enum cm_option option, int value);
 
-/* Also -EAFNOSUPPORT, -EACCES, -EADDRINUSE, -EADDRNOTAVAIL, and -ENODEV for a foreign address. */
+/* Also -EAFNOSUPPORT, -EACCES, -EADDRINUSE, and -EADDRNOTAVAIL, as for a foreign address. */
 MUST_USE int cm_id_bind(struct cm_id *id, const struct cm_address *address);
 
 /* Binds first if need be, to `source` unless that is AF_UNSPEC. ADDR_RESOLVED or ADDR_ERROR. */

@@ -19,8 +19,11 @@ static int check_init(const struct device_limits *limits, const struct qp_init *
 {
 	const struct ibv_qp_cap *cap = &init->cap;
 
-	if (init->type != IBV_QPT_RC && init->type != IBV_QPT_UC && init->type != IBV_QPT_UD)
+	if (init->type == IBV_QPT_RAW_PACKET || init->type == IBV_QPT_XRC_SEND ||
+	    init->type == IBV_QPT_XRC_RECV || init->type == IBV_QPT_DRIVER)
 		return -EOPNOTSUPP;
+	if (init->type != IBV_QPT_RC && init->type != IBV_QPT_UC && init->type != IBV_QPT_UD)
+		return -EINVAL;
 	if (!init->send_cq || !init->recv_cq || cap->max_send_wr > limits->max_qp_wr ||
 	    cap->max_send_sge > limits->max_sge || cap->max_inline_data > limits->max_inline_data)
 		return -EINVAL;

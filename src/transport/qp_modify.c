@@ -84,6 +84,9 @@ static bool transition_is_legal(const struct qp *qp, enum ibv_qp_state next, uin
 	const struct transition *cell = &transitions[qp->state][next];
 	uint32_t required = cell->required & of_type;
 
+	/* Linux lets only RC change its port once it works, and counts a new path as that. */
+	if (qp->state == IBV_QPS_SQD && qp->type != IBV_QPT_RC)
+		of_type &= ~(IBV_QP_PORT | IBV_QP_AV);
 	return cell->optional && (mask & required) == required &&
 	       !(mask & ~(required | (cell->optional & of_type)));
 }

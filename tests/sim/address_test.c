@@ -126,7 +126,7 @@ static void bad_binds_say_why(void **state)
 	struct cm_id *privileged;
 
 	assert_int_equal(bind_to(id, "0.0.0.0", 1023), -EACCES);
-	assert_int_equal(bind_to(id, "192.0.2.1", SIM_PORT), -ENODEV);
+	assert_int_equal(bind_to(id, "192.0.2.1", SIM_PORT), -EADDRNOTAVAIL);
 	assert_int_equal(cm_id_bind(id->cm, &(struct cm_address){ 0 }), -EAFNOSUPPORT);
 	assert_int_equal(cm_id_bind(id->cm, &address), -EINVAL);
 	address.scope_id = 7;

@@ -48,7 +48,7 @@ int cm_id_bind(struct cm_id *id, const struct cm_address *address)
 	if (!cm_address_is_any(address)) {
 		adapter = config->host->find_adapter(config->context, address);
 		if (!adapter)
-			return -ENODEV;
+			return -EADDRNOTAVAIL;
 	}
 	if (!id->options.afonly_set)
 		id->options.afonly = address->family == AF_INET || id->params.v6_only;

@@ -79,7 +79,7 @@ static void what_one_bind_may_name(void **state)
 	struct rdma_cm_id *id = new_id(channel, RDMA_PS_TCP);
 
 	(void)state;
-	expect_errno(rdma_bind_addr(id, address("2001:db8::dead", 0)), ENODEV);
+	expect_errno(rdma_bind_addr(id, address("2001:db8::dead", 0)), EADDRNOTAVAIL);
 	expect_errno(rdma_bind_addr(id, address("fe80::1", 0)), EINVAL);
 	expect_errno(rdma_bind_addr(id, address(LOOPBACK, 80)), EACCES);
 	expect_ok(rdma_bind_addr(id, address("0.0.0.0", 0)));
