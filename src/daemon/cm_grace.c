@@ -12,6 +12,7 @@ struct held_request {
 	struct cm_station *from, *to; /* `from` is NULL for another host */
 	uint64_t owner;
 	uint32_t psn; /* of that host */
+	uint32_t local_id;
 	uint16_t port;
 	struct cm_packet packet;
 };
@@ -38,10 +39,21 @@ static void set_out(struct timer *timer)
 	discard(request);
 }
 
+/* A REJ that overtook its REQ would leave the next listener a request that nobody wants. */
+static void keep_order(const struct held_request *rej, uint32_t local_id)
+{
+	list_for_each_safe(request, &held, struct held_request, link)
+		if (request->local_id == local_id && request->from == rej->from &&
+		    request->to == rej->to)
+			set_out(&request->timer);
+}
+
 static bool hold(const struct held_request *draft, const struct cm_mad *mad)
 {
 	bool is_req = mad->kind == CM_MAD_REQ;
 
+	if (mad->kind == CM_MAD_REJ)
+		keep_order(draft, mad->local_id);
 	if ((!is_req && mad->kind != CM_MAD_SIDR_REQ) || held_count == CM_BACKLOG_MAX)
 		return false;
 
@@ -55,6 +67,7 @@ static bool hold(const struct held_request *draft, const struct cm_mad *mad)
 	if (!request)
 		return false;
 	*request = *draft;
+	request->local_id = mad->local_id;
 	request->port = port;
 	list_append(&held, &request->link);
 	held_count++;

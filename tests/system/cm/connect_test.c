@@ -194,6 +194,44 @@ static void a_server_with_a_connection_gets_time_to_listen_again(void **state)
 	pair_close(&pair);
 }
 
+static void a_client_that_gave_up_does_not_haunt_the_next_listener(void **state)
+{
+	struct pair pair = pair_connected(LOOPBACK);
+	uint16_t port = port_of(pair.listener);
+	struct rdma_cm_id *impatient = new_client(pair.client_channel, RDMA_PS_TCP, LOOPBACK, port);
+
+	(void)state;
+	destroy(&pair.listener);
+	expect_ok(rdma_connect(impatient, fresh_param()));
+	destroy(&impatient);
+	expect_silence(pair.client_channel);
+	pair.listener = new_id(pair.server_channel, RDMA_PS_TCP);
+	expect_ok(rdma_bind_addr(pair.listener, address(LOOPBACK, port)));
+	expect_ok(rdma_listen(pair.listener, 0));
+	expect_silence(pair.server_channel);
+	pair_close(&pair);
+}
+
+/* A request that was held would arrive after the one that expect_silence() sends round. */
+static void a_port_without_connections_refuses_at_once(void **state)
+{
+	struct pair pair = pair_connected(LOOPBACK);
+	struct rdma_cm_id *late =
+		new_client(pair.client_channel, RDMA_PS_TCP, LOOPBACK, port_of(pair.listener));
+
+	(void)state;
+	hang_up(pair.client, pair.server);
+	destroy(&pair.client);
+	destroy(&pair.server);
+	destroy(&pair.listener);
+	expect_ok(rdma_connect(late, fresh_param()));
+	expect_silence(pair.server_channel);
+	assert_true(is_readable(pair.client_channel, 0));
+	expect_event(pair.client_channel, RDMA_CM_EVENT_REJECTED, REJ_NO_LISTENER);
+	destroy(&late);
+	pair_close(&pair);
+}
+
 static void an_id_without_a_qp_establishes_by_hand(void **state)
 {
 	struct pair pair = pair_open(LOOPBACK);
@@ -353,6 +391,8 @@ int main(void)
 		cmocka_unit_test(accepting_fails_once_the_client_has_given_up),
 		cmocka_unit_test(a_listener_takes_only_its_unread_requests_with_it),
 		cmocka_unit_test(a_server_with_a_connection_gets_time_to_listen_again),
+		cmocka_unit_test(a_client_that_gave_up_does_not_haunt_the_next_listener),
+		cmocka_unit_test(a_port_without_connections_refuses_at_once),
 		cmocka_unit_test(an_id_without_a_qp_establishes_by_hand),
 		cmocka_unit_test(synchronous_calls_return_the_outcome),
 		cmocka_unit_test(a_datagram_service_is_looked_up),
