@@ -123,6 +123,8 @@ static bool is_our_user(int fd, struct ucred *peer)
 	return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, peer, &size) == 0 && peer->uid == geteuid();
 }
 
+static const struct object_type client_type = { "client", object_free_allocation };
+
 void client_accept(int fd)
 {
 	struct ucred peer;
@@ -139,12 +141,13 @@ void client_accept(int fd)
 		free(client);
 		return;
 	}
+	object_init(&client->object, &client_type, &fabric.objects, (uint32_t)peer.pid);
 	list_append(&fabric.clients, &client->in_fabric);
 }
 
 int client_join(struct client *client, struct run *run)
 {
-	int error = object_attach(&client->of_run, &run->object, NULL, "client");
+	int error = object_attach(&client->of_run, &run->object, &client->object, "connection");
 
 	if (error)
 		return error;
@@ -162,7 +165,10 @@ int client_open_notices(struct client *client, int fd)
 static void client_free(struct client *client)
 {
 	struct run *run = client->run ? client->run : client->started;
+	struct ref self = { 0 };
 
+	object_hold(&self, &client->object, NULL, "its end");
+	object_destroy(&client->object);
 	services_unwind(SERVICE_COUNT, client_gone, client);
 	list_remove(&client->in_fabric);
 	outbox_close(&client->calls);
@@ -170,7 +176,7 @@ static void client_free(struct client *client)
 	object_release(&client->of_run);
 	if (client->started)
 		client->started->starter = NULL;
-	free(client);
+	object_release(&self);
 	if (run)
 		run_review(run);
 }

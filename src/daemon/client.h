@@ -13,6 +13,7 @@
 #include "daemon/outbox.h"
 
 struct client {
+	struct object object; /* its number is the pid */
 	struct list in_fabric;
 	pid_t pid;	   /* in the daemon's PID namespace; 0 if it is not visible there */
 	struct run *run;   /* NULL for the CLI */

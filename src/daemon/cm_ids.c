@@ -10,11 +10,14 @@
 
 #include "daemon/cm_grace.h"
 #include "daemon/cm_tap.h"
+#include "daemon/fabric.h"
 #include "daemon/run.h"
 #include "daemon/wait.h"
 
 /* The context of a cm_id. client->state[SERVICE_CM] is the table. */
 struct entry {
+	struct object object;
+	struct ref of_client;
 	uint64_t key;
 	struct client *client;
 	struct cm_id *id;
@@ -28,6 +31,9 @@ static struct {
 	struct cm_update update;
 } reply;
 
+static const struct object_type entry_type = { "program's id", object_free_allocation };
+
+/* NULL without memory, or if the client is ending. */
 static struct entry *entry_add(struct client *client, uint64_t key, struct cm_id *id)
 {
 	struct entry *table = client->state[SERVICE_CM];
@@ -36,9 +42,12 @@ static struct entry *entry_add(struct client *client, uint64_t key, struct cm_id
 	if (!entry)
 		return NULL;
 	*entry = (struct entry){ .key = key, .client = client, .id = id };
-	HASH_ADD(hh, table, key, sizeof key, entry);
+	object_init(&entry->object, &entry_type, &fabric.objects, (uint32_t)key);
+	if (object_attach(&entry->of_client, &client->object, &entry->object, "events") == 0)
+		HASH_ADD(hh, table, key, sizeof key, entry);
 	if (!entry->hh.tbl) {
-		free(entry);
+		object_release(&entry->of_client);
+		object_destroy(&entry->object);
 		return NULL;
 	}
 	client->state[SERVICE_CM] = table;
@@ -54,7 +63,8 @@ static void entry_remove(struct entry *entry)
 		--*entry->tally;
 	HASH_DELETE(hh, table, entry);
 	entry->client->state[SERVICE_CM] = table;
-	free(entry);
+	object_release(&entry->of_client);
+	object_destroy(&entry->object);
 }
 
 static void entry_destroy(struct entry *entry)

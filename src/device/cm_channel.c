@@ -83,6 +83,18 @@ static int open_descriptors(int flags, int *ours)
 	return error;
 }
 
+static void free_channel(struct object *object)
+{
+	struct cm_channel *channel = container_of(object, struct cm_channel, object);
+
+	list_remove(&channel->in_process);
+	control_close_fd(&channel->fd);
+	sem_destroy(&channel->wake);
+	free(channel);
+}
+
+static const struct object_type channel_type = { "event channel", free_channel };
+
 int cm_channel_open(int flags, struct cm_channel **opened)
 {
 	struct cm_channel *channel = calloc(1, sizeof *channel);
@@ -92,11 +104,11 @@ int cm_channel_open(int flags, struct cm_channel **opened)
 		free(channel);
 		return fd;
 	}
-	list_init(&channel->ids);
 	list_init(&channel->events);
 	sem_init(&channel->wake, 0, 0);
 	cm_session_prepare();
 	cm_lock();
+	object_init(&channel->object, &channel_type, &cm_objects, (uint32_t)fd);
 	list_append(&channels, &channel->in_process);
 	cm_unlock();
 	*opened = channel;
@@ -105,20 +117,24 @@ int cm_channel_open(int flags, struct cm_channel **opened)
 
 void cm_channel_close(struct cm_channel *channel)
 {
+	struct ref self = { 0 };
+
 	cm_lock();
-	list_for_each_safe(record, &channel->ids, struct cm_record, in_channel)
-		cm_session_destroy(record);
-	list_remove(&channel->in_process);
+	object_hold(&self, &channel->object, NULL, "close");
+	object_destroy(&channel->object);
+	list_for_each_safe(id, &channel->object.children, struct ref, link)
+		cm_session_destroy(cm_record_of(id->holder));
+	object_release(&self);
 	cm_unlock();
-	control_close_fd(&channel->fd);
-	sem_destroy(&channel->wake);
-	free(channel);
 }
 
-static void deliver(struct cm_pending *pending, struct cm_delivery *delivery)
+static int deliver(struct cm_pending *pending, struct cm_delivery *delivery)
 {
 	struct cm_record *record = pending->record;
+	int error = pending->request ? cm_record_move(pending->request, record->channel) : 0;
 
+	if (error)
+		return error;
 	*delivery = (struct cm_delivery){ .uid = record->uid,
 					  .handle = record->handle,
 					  .datagram = record->origin.qp_type == IBV_QPT_UD,
@@ -132,10 +148,10 @@ static void deliver(struct cm_pending *pending, struct cm_delivery *delivery)
 	}
 	if (pending->request) {
 		delivery->handle = pending->request->handle;
-		cm_record_move(pending->request, record->channel);
 		cm_session_post(pending->request, CM_DO_FETCHED);
 	}
 	cm_pending_free(pending);
+	return 0;
 }
 
 /* Gives 1 if the caller is to sleep, and then counts it among the sleepers. */
@@ -145,10 +161,8 @@ static int try_to_take(struct cm_channel *channel, struct cm_delivery *delivery)
 
 	if (channel->inherited)
 		return -EACCES;
-	if (pending) {
-		deliver(pending, delivery);
-		return 0;
-	}
+	if (pending)
+		return deliver(pending, delivery);
 	if (syscall(SYS_fcntl, channel->fd, F_GETFL) & O_NONBLOCK)
 		return -EAGAIN;
 	if (cm_session_is_lost())
@@ -185,9 +199,9 @@ void cm_channels_lose_daemon(void)
 
 	list_for_each(channel, &channels, struct cm_channel, in_process) {
 		/* A request has no uid until it is accepted, and finds out by trying that. */
-		list_for_each(record, &channel->ids, struct cm_record, in_channel)
-			if (record->uid)
-				cm_pending_new(record, &removal);
+		list_for_each(id, &channel->object.children, struct ref, link)
+			if (cm_record_of(id->holder)->uid)
+				cm_pending_new(cm_record_of(id->holder), &removal);
 		wake_sleepers(channel);
 	}
 }
@@ -197,7 +211,7 @@ void cm_channels_disown(void)
 	list_for_each(channel, &channels, struct cm_channel, in_process) {
 		channel->inherited = true;
 		control_close_fd(&channel->fd);
-		list_for_each_safe(record, &channel->ids, struct cm_record, in_channel)
-			cm_record_free(record);
+		list_for_each_safe(id, &channel->object.children, struct ref, link)
+			cm_record_free(cm_record_of(id->holder));
 	}
 }

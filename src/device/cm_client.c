@@ -66,12 +66,12 @@ int cm_client_create(struct cm_channel *channel, uint64_t uid, enum cm_port_spac
 	origin.key = last_key += CM_KEY_STEP;
 	origin.v6_only = ipv6_only_by_default();
 
-	struct cm_record *record = cm_record_new(&origin);
+	struct cm_record *record;
+	int error = cm_record_new(channel, &origin, &record);
 
-	if (!record)
-		return leave(-ENOMEM);
+	if (error)
+		return leave(error);
 	record->uid = uid;
-	cm_record_move(record, channel);
 	return leave((int)record->handle);
 }
 
@@ -93,10 +93,8 @@ int cm_client_migrate(struct cm_channel *channel, uint32_t handle)
 	int status = enter(channel, handle, &record);
 
 	if (status == -EINVAL) /* it is another channel's */
-		cm_record_move(record, channel);
-	else if (status < 0)
-		return leave(status);
-	return leave(record->events_taken);
+		status = cm_record_move(record, channel);
+	return leave(status < 0 ? status : record->events_taken);
 }
 
 static int call(struct cm_record *record, struct cm_command *command)
@@ -179,15 +177,13 @@ int cm_client_join(struct cm_channel *channel, uint32_t handle, uint64_t uid,
 {
 	struct cm_command command = { .operation = CM_DO_JOIN, .destination = *group };
 	struct cm_record *record;
+	struct cm_membership *membership;
 	int status = enter(channel, handle, &record);
 
+	if (status == 0)
+		status = cm_membership_new(record, uid, &membership);
 	if (status < 0)
 		return leave(status);
-
-	struct cm_membership *membership = cm_membership_new(record, uid);
-
-	if (!membership)
-		return leave(-ENOMEM);
 	command.number = membership->number;
 	status = call(record, &command);
 	if (status == 0)

@@ -4,6 +4,11 @@
 #include <errno.h>
 #include <pthread.h>
 
+static const struct object_type record_type = { "id", object_free_allocation };
+static const struct object_type membership_type = { "membership", object_free_allocation };
+
+struct object_registry cm_objects = { { &cm_objects.alive, &cm_objects.alive },
+				      { &cm_objects.dying, &cm_objects.dying } };
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct cm_record *by_key;
 static struct cm_handles record_handles, membership_handles;
@@ -18,33 +23,54 @@ void cm_unlock(void)
 	pthread_mutex_unlock(&lock);
 }
 
-struct cm_record *cm_record_new(const struct cm_origin *origin)
+static void forget(struct cm_record *record)
+{
+	object_release(&record->in_parent);
+	cm_handles_remove(&record_handles, record->handle);
+	if (record->hh.tbl)
+		// NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the table has this record
+		HASH_DELETE(hh, by_key, record);
+	object_destroy(&record->object);
+}
+
+static int create_record(struct object *parent, const struct cm_origin *origin,
+			 struct cm_record **created)
 {
 	struct cm_record *record = calloc(1, sizeof *record);
 
 	if (!record || cm_handles_add(&record_handles, record, &record->handle) < 0) {
 		free(record);
-		return NULL;
+		return -ENOMEM;
 	}
 	record->origin = *origin;
-	list_init(&record->in_channel);
 	list_init(&record->events);
-	list_init(&record->memberships);
+	object_init(&record->object, &record_type, &cm_objects, record->handle);
 	HASH_ADD(hh, by_key, origin.key, sizeof origin->key, record);
-	if (record->hh.tbl)
-		return record;
-	cm_handles_remove(&record_handles, record->handle);
-	free(record);
-	return NULL;
+
+	int error = record->hh.tbl
+			    ? object_attach(&record->in_parent, parent, &record->object, "events")
+			    : -ENOMEM;
+
+	if (error)
+		forget(record);
+	else
+		*created = record;
+	return error;
 }
 
-static void forget(struct cm_record *record)
+int cm_record_new(struct cm_channel *channel, const struct cm_origin *origin,
+		  struct cm_record **record)
 {
-	list_remove(&record->in_channel);
-	cm_handles_remove(&record_handles, record->handle);
-	// NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the table has this record in it
-	HASH_DELETE(hh, by_key, record);
-	free(record);
+	int error = create_record(&channel->object, origin, record);
+
+	if (!error)
+		(*record)->channel = channel;
+	return error;
+}
+
+static struct cm_membership *membership_of(struct object *object)
+{
+	return container_of(object, struct cm_membership, object);
 }
 
 void cm_record_free(struct cm_record *record)
@@ -55,8 +81,8 @@ void cm_record_free(struct cm_record *record)
 			forget(pending->request);
 		cm_pending_free(pending);
 	}
-	list_for_each_safe(membership, &record->memberships, struct cm_membership, in_record)
-		cm_membership_free(membership);
+	list_for_each_safe(child, &record->object.children, struct ref, link)
+		cm_membership_free(membership_of(child->holder));
 	forget(record);
 }
 
@@ -66,16 +92,19 @@ int cm_record_find(uint32_t handle, struct cm_record **record)
 	return *record && (*record)->channel ? 0 : -ENOENT;
 }
 
-void cm_record_move(struct cm_record *record, struct cm_channel *channel)
+int cm_record_move(struct cm_record *record, struct cm_channel *channel)
 {
+	int error = object_reattach(&record->in_parent, &channel->object);
+
+	if (error)
+		return error;
 	list_for_each(pending, &record->events, struct cm_pending, in_record)
 		cm_pending_move(pending, channel);
-	list_remove(&record->in_channel);
-	list_append(&channel->ids, &record->in_channel);
 	record->channel = channel;
+	return 0;
 }
 
-struct cm_membership *cm_membership_new(struct cm_record *record, uint64_t uid)
+int cm_membership_new(struct cm_record *record, uint64_t uid, struct cm_membership **created)
 {
 	static uint32_t last_number;
 	struct cm_membership *membership = calloc(1, sizeof *membership);
@@ -83,13 +112,21 @@ struct cm_membership *cm_membership_new(struct cm_record *record, uint64_t uid)
 	if (!membership ||
 	    cm_handles_add(&membership_handles, membership, &membership->handle) < 0) {
 		free(membership);
-		return NULL;
+		return -ENOMEM;
 	}
 	membership->record = record;
 	membership->uid = uid;
 	membership->number = ++last_number;
-	list_append(&record->memberships, &membership->in_record);
-	return membership;
+	object_init(&membership->object, &membership_type, &cm_objects, membership->handle);
+
+	int error = object_attach(&membership->in_record, &record->object, &membership->object,
+				  "attachment");
+
+	if (error)
+		cm_membership_free(membership);
+	else
+		*created = membership;
+	return error;
 }
 
 void cm_membership_free(struct cm_membership *membership)
@@ -97,9 +134,9 @@ void cm_membership_free(struct cm_membership *membership)
 	list_for_each_safe(pending, &membership->record->events, struct cm_pending, in_record)
 		if (pending->membership == membership)
 			cm_pending_free(pending);
-	list_remove(&membership->in_record);
+	object_release(&membership->in_record);
 	cm_handles_remove(&membership_handles, membership->handle);
-	free(membership);
+	object_destroy(&membership->object);
 }
 
 int cm_membership_find(uint32_t handle, struct cm_membership **membership)
@@ -130,10 +167,11 @@ static int queue_request(struct cm_record *listener, const struct cm_update *upd
 
 	origin.key = update->key;
 
-	struct cm_record *request = cm_record_new(&origin);
+	struct cm_record *request;
+	int error = create_record(&listener->object, &origin, &request);
 
-	if (!request)
-		return -ENOMEM;
+	if (error)
+		return error;
 
 	struct cm_pending *pending = cm_pending_new(listener, &update->event);
 
@@ -149,7 +187,13 @@ static int queue_request(struct cm_record *listener, const struct cm_update *upd
 
 static int queue_join(struct cm_record *record, const struct cm_event *event)
 {
-	list_for_each(membership, &record->memberships, struct cm_membership, in_record) {
+	/* An id that has joined a group may go on to listen, and have requests for children too. */
+	list_for_each(child, &record->object.children, struct ref, link) {
+		if (child->holder->type != &membership_type)
+			continue;
+
+		struct cm_membership *membership = membership_of(child->holder);
+
 		if (membership->number != event->membership)
 			continue;
 

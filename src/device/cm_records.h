@@ -12,13 +12,14 @@
 #define HASH_NONFATAL_OOM 1
 #include <uthash.h>
 
-#include "base/list.h"
+#include "base/object.h"
 #include "device/cm_client.h"
 #include "device/cm_handles.h"
 
 struct cm_channel {
+	struct object object; /* the parent of its ids */
 	struct list in_process;
-	struct list ids, events;
+	struct list events;
 	int fd; /* our own copy of the eventfd: the program may close or move the one it has */
 	sem_t wake;
 	unsigned sleepers; /* who wait on `wake` and have not been posted to */
@@ -26,12 +27,13 @@ struct cm_channel {
 };
 
 struct cm_record {
+	struct object object; /* the parent of memberships, and of requests not yet taken */
+	struct ref in_parent;
 	struct cm_origin origin;
 	uint64_t uid;
 	uint32_t handle;
 	struct cm_channel *channel; /* NULL for a request that has not been taken */
-	struct list in_channel;
-	struct list events, memberships;
+	struct list events;
 	int events_taken;
 	bool in_daemon;
 	bool port_is_public; /* the program chose it, or listens on it */
@@ -42,8 +44,9 @@ struct cm_record {
 };
 
 struct cm_membership {
+	struct object object;
+	struct ref in_record;
 	struct cm_record *record;
-	struct list in_record;
 	uint64_t uid;
 	uint32_t handle;
 	uint32_t number; /* the daemon's name for it, which unlike the handle is not reused */
@@ -61,12 +64,21 @@ struct cm_pending {
 
 /* cm_records.c */
 
+extern struct object_registry cm_objects;
+
+static inline struct cm_record *cm_record_of(struct object *object)
+{
+	return container_of(object, struct cm_record, object);
+}
+
 void cm_lock(void);
 void cm_unlock(void);
 
-/* Both give NULL without memory. */
-struct cm_record *cm_record_new(const struct cm_origin *origin);
-struct cm_membership *cm_membership_new(struct cm_record *record, uint64_t uid);
+/* Both fail without memory, or if the parent is dying. */
+MUST_USE int cm_record_new(struct cm_channel *channel, const struct cm_origin *origin,
+			   struct cm_record **record);
+MUST_USE int cm_membership_new(struct cm_record *record, uint64_t uid,
+			       struct cm_membership **membership);
 
 /* Frees its memberships, its waiting events and their requests too. Tells the daemon nothing. */
 void cm_record_free(struct cm_record *record);
@@ -75,8 +87,8 @@ void cm_membership_free(struct cm_membership *membership);
 MUST_USE int cm_record_find(uint32_t handle, struct cm_record **record);
 MUST_USE int cm_membership_find(uint32_t handle, struct cm_membership **membership);
 
-/* Also moves its waiting events. */
-void cm_record_move(struct cm_record *record, struct cm_channel *channel);
+/* Also moves its waiting events. Fails, changing nothing, if `channel` is dying. */
+MUST_USE int cm_record_move(struct cm_record *record, struct cm_channel *channel);
 
 /* Takes in what the daemon says. -ENOMEM changes nothing, so it can be tried again. */
 MUST_USE int cm_records_update(const struct cm_update *update);

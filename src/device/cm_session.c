@@ -51,7 +51,7 @@ static void take_notice(const struct cm_update *update)
 		int error = cm_records_update(update);
 
 		cm_unlock();
-		if (!error)
+		if (error != -ENOMEM)
 			return;
 		nanosleep(&(struct timespec){ .tv_nsec = MEMORY_PAUSE_NS }, NULL);
 	}
