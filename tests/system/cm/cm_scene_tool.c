@@ -4,6 +4,7 @@
  */
 #include "kit.h"
 
+#include <pthread.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -106,15 +107,15 @@ static void client_gives_up_after_the_accept(void **state)
 	pair_close(&pair);
 }
 
-/* After an MRA the REQ comes every 66 s, so by the fourth all 16 plain ones (74 s) would be over.
- */
+/* At --speedup 100 the 16 plain REQs are over after 1 s, and those after an MRA after 10 s. */
 static void slow_server(void **state)
 {
+	enum { DAWDLE_MS = 1500 };
 	struct pair pair = pair_open(LOOPBACK);
 
 	(void)state;
 	pair_request(&pair);
-	await_status(SENT("REQ") " >= 4");
+	assert_false(is_readable(pair.client_channel, DAWDLE_MS));
 	pair_accept(&pair);
 	pair_establish(&pair);
 	pair_close(&pair);
@@ -305,6 +306,57 @@ static void timewait_keeps_its_qp_number(void **state)
 	pair_close(&pair);
 }
 
+static void *destroy_cq(void *cq)
+{
+	return (void *)(intptr_t)ibv_destroy_cq(cq);
+}
+
+/* A CQ that has given one event, which has not been acknowledged. */
+static struct ibv_cq *cq_with_an_event(struct rdma_cm_id *id, struct ibv_comp_channel *channel)
+{
+	struct ibv_cq *cq = ibv_create_cq(id->verbs, 1, NULL, channel, 0);
+	struct ibv_qp_init_attr attr = {
+		.send_cq = cq, .recv_cq = cq, .cap = { 1, 1, 1, 1, 0 }, .qp_type = IBV_QPT_RC
+	};
+	struct ibv_recv_wr receive = { 0 }, *refused;
+	void *context;
+
+	expect_ok(rdma_create_qp(id, NULL, &attr));
+	assert_int_equal(ibv_req_notify_cq(cq, false), 0);
+	assert_int_equal(ibv_post_recv(id->qp, &receive, &refused), 0);
+	assert_int_equal(ibv_modify_qp(id->qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR },
+				       IBV_QP_STATE),
+			 0);
+	expect_ok(ibv_get_cq_event(channel, &cq, &context));
+	rdma_destroy_qp(id);
+	return cq;
+}
+
+/* One dying object in the daemon, whose DREQ is lost, and one in the program. */
+static void status_names_holders(void **state)
+{
+	struct pair pair = pair_connected(LOOPBACK);
+	struct ibv_comp_channel *channel = ibv_create_comp_channel(pair.listener->verbs);
+	struct ibv_cq *cq = cq_with_an_event(pair.listener, channel);
+	pthread_t destroyer;
+	void *error;
+
+	(void)state;
+	assert_int_equal(pthread_create(&destroyer, NULL, destroy_cq, cq), 0);
+	await_status("any($fabric.dying[]; "
+		     "test(\"^process [0-9]+: CQ [0-9]+, held by unacknowledged event$\"))");
+	ibv_ack_cq_events(cq, 1);
+	assert_int_equal(pthread_join(destroyer, &error), 0);
+	assert_null(error);
+	await_status("$fabric.dying == []");
+	assert_int_equal(ibv_destroy_comp_channel(channel), 0);
+
+	expect_ok(rdma_disconnect(pair.client));
+	destroy(&pair.client);
+	await_status("any($fabric.dying[]; test(\"^connection [0-9]+, held by send queue$\"))");
+	pair_close(&pair);
+}
+
 /* Asks once, and stays until it is killed. */
 static void asks_and_stays(void **state)
 {
@@ -349,6 +401,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test(before_restart),
 		cmocka_unit_test(after_restart),
 		cmocka_unit_test(timewait_keeps_its_qp_number),
+		cmocka_unit_test(status_names_holders),
 		cmocka_unit_test(asks_and_stays),
 		cmocka_unit_test(daemon_dies),
 	};

@@ -94,6 +94,10 @@ test_timewait_keeps_its_qp_number() {
 	scene
 }
 
+test_status_names_holders() {
+	scene --fault 'drop DREQ'
+}
+
 test_daemon_dies() {
 	start scene nohca run --fabric doomed -- cm_scene daemon_dies
 	wait_until grep -q '^connected' scene.log
