@@ -183,12 +183,25 @@ static void open_udp(void)
 		connect_to(sockets[end], &bound[!end]);
 }
 
-static void open_udp_trains(void)
+static void allow_trains(void)
 {
-	open_udp();
 	set_option(sockets[0], SOL_UDP, UDP_SEGMENT, SEGMENT);
 	set_option(sockets[1], SOL_UDP, UDP_GRO, 1);
 	set_option(sockets[1], SOL_SOCKET, SO_RCVBUF, 4 << 20);
+}
+
+static void open_udp_trains(void)
+{
+	open_udp();
+	allow_trains();
+}
+
+static void open_udp_unconnected(void)
+{
+	for (int end = 0; end < 2; end++)
+		sockets[end] = bound_socket(end, SOCK_DGRAM, &listening);
+	set_option(sockets[0], IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_PROBE);
+	allow_trains();
 }
 
 static void open_listener(void)
@@ -270,6 +283,38 @@ static void send_train(void)
 	while (steps * TRAIN - shared->pong >= (unsigned long)IN_FLIGHT * TRAIN) {
 	}
 	send_bytes(TRAIN);
+	steps++;
+}
+
+/*
+ * The datagrams of a 64 KiB RDMA write and nothing else: no ICRC, no ACK. The socket must be
+ * unconnected, for the IPv4 id to be known. The first packet is longer than the others, and GSO
+ * lets only the last one be shorter, so it takes two datagrams.
+ */
+static void send_write(void)
+{
+	enum {
+		FIRST = SEGMENT + 16,
+		PACKETS = BLOCK / PAYLOAD,
+		SIZE = FIRST + (PACKETS - 1) * SEGMENT
+	};
+	struct segment_size {
+		struct cmsghdr header;
+		uint16_t bytes;
+	} first = { { CMSG_LEN(sizeof(uint16_t)), SOL_UDP, UDP_SEGMENT }, FIRST };
+	struct iovec parts[] = { { buffer, FIRST + SEGMENT }, { buffer, SIZE - FIRST - SEGMENT } };
+	struct mmsghdr datagrams[2] = { { .msg_hdr = { .msg_control = &first,
+						       .msg_controllen = sizeof(first) } } };
+
+	for (int i = 0; i < 2; i++) {
+		datagrams[i].msg_hdr.msg_name = &listening;
+		datagrams[i].msg_hdr.msg_namelen = sizeof(listening);
+		datagrams[i].msg_hdr.msg_iov = &parts[i];
+		datagrams[i].msg_hdr.msg_iovlen = 1;
+	}
+	while (steps * SIZE - shared->pong >= (unsigned long)IN_FLIGHT * SIZE) {
+	}
+	must(sendmmsg(own_socket, datagrams, 2, 0) == 2, "sendmmsg");
 	steps++;
 }
 
@@ -361,6 +406,8 @@ static const struct floor {
 	{ "cross_process_write", "GB/s", per_second, BLOCK / 1e9, place_block, stay_idle, NULL },
 	{ "udp_stream", "GB/s", per_second, PAYLOAD / 1e9 * SEGMENTS, send_train, take_train,
 	  open_udp_trains },
+	{ "udp_write_stream", "GB/s", per_second, BLOCK / 1e9, send_write, take_train,
+	  open_udp_unconnected },
 	{ "tcp_stream", "GB/s", per_second, BLOCK / 1e9, send_block, receive, open_tcp },
 	{ "tcp_connect", "1/s", per_second, 1, connect_once, accept_once, open_listener },
 };
