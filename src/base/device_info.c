@@ -8,7 +8,8 @@ const struct device_limits device_limits_max = {
 	.max_sge = 32,
 	.max_inline_data = 1024,
 	.max_qp_rd_atom = 16,
-	.max_qp_init_rd_atom = 16,
+	/* perftest asks for as many as its peer takes, and rxe takes 128. They cost nothing. */
+	.max_qp_init_rd_atom = 128,
 	.max_cq = 65536,
 	.max_cqe = 4194303,
 	.max_pd = 65536,

@@ -8,6 +8,8 @@
  */
 #pragma once
 
+#include <errno.h>
+
 #include "base/lock.h"
 #include "control/adapter_messages.h"
 #include "control/connection.h"
@@ -30,6 +32,7 @@ struct driving {
 
 struct adapter {
 	struct lock lock;
+	int callers_errno;
 	struct driving driving;
 	struct shm_port shm;
 	struct udp_port udp; /* open only on a node with a network interface */
@@ -54,9 +57,13 @@ struct adapter_watcher {
 /* `info` is from control_list_devices(). */
 MUST_USE int adapter_open(const struct device_info *info, struct adapter **adapter);
 
+/* errno is the same after leaving: librdmacm calls verbs between a failure and its own return. */
 static inline void adapter_enter(struct adapter *adapter)
 {
+	int callers_errno = errno;
+
 	lock_acquire(&adapter->lock);
+	adapter->callers_errno = callers_errno;
 }
 
 void adapter_leave_unattended(struct adapter *adapter);
@@ -66,7 +73,11 @@ static inline void adapter_leave(struct adapter *adapter)
 	if (unlikely(shm_attention(&adapter->shm) != ATTENTION_POLLING))
 		adapter_leave_unattended(adapter);
 	udp_port_flush(&adapter->udp);
+
+	int callers_errno = adapter->callers_errno;
+
 	lock_release(&adapter->lock);
+	errno = callers_errno;
 }
 
 /* Deals with what has arrived. Returns whether anything moved. */
