@@ -4,8 +4,6 @@
 
 #include "daemon/cm_wire.h"
 
-#define GRACE_NS NS_PER_S
-
 struct held_request {
 	struct list link;
 	struct timer timer;
@@ -72,7 +70,7 @@ static bool hold(const struct held_request *draft, const struct cm_mad *mad)
 	list_append(&held, &request->link);
 	held_count++;
 	timer_init(&request->timer, set_out);
-	timer_start(&loop_timers, &request->timer, cm_deadline_after(GRACE_NS));
+	timer_start(&loop_timers, &request->timer, cm_deadline_after(CM_GRACE_NS));
 	return true;
 }
 

@@ -10,6 +10,8 @@
 
 #include "daemon/cm_host.h"
 
+#define CM_GRACE_NS NS_PER_S
+
 /* Gives true if it has taken the packet, to pass it to cm_wire_send() later. */
 bool cm_grace_hold(struct cm_station *from, const struct cm_packet *packet,
 		   const struct cm_mad *mad, uint64_t owner);

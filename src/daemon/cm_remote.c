@@ -1,6 +1,7 @@
 #include "daemon/cm_remote.h"
 
 #include "daemon/cm_grace.h"
+#include "daemon/cm_second_try.h"
 #include "daemon/cm_wire.h"
 #include "daemon/netdev.h"
 #include "wire/cm_ip.h"
@@ -85,6 +86,8 @@ void cm_remote_receive(struct node *node, const struct roce_route *route,
 		++*drops;
 		return;
 	}
+	if (cm_second_try_take(cm_station_of(node), &route->source, &mad))
+		return;
 	memcpy(taken.mad, packet->payload, MAD_SIZE);
 	if (!cm_grace_hold_arrival(cm_station_of(node), &taken, &mad, packet->psn))
 		cm_wire_take(cm_station_of(node), &taken, packet->psn);

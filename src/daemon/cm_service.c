@@ -12,6 +12,7 @@
 #include "base/os.h"
 #include "daemon/adapter_service.h"
 #include "daemon/cm_grace.h"
+#include "daemon/cm_second_try.h"
 #include "daemon/cm_tap.h"
 #include "daemon/cm_wire.h"
 #include "daemon/fabric.h"
@@ -105,6 +106,7 @@ static void node_removed(struct node *node)
 	timer_stop(&loop_timers, &station->wire_linger);
 	timer_stop(&loop_timers, &station->last_call);
 	cm_grace_forget(station);
+	cm_second_try_forget(station);
 	if (station->core)
 		cm_node_destroy(station->core);
 	free(station);

@@ -5,6 +5,7 @@
 
 #include "base/os.h"
 #include "daemon/cm_remote.h"
+#include "daemon/cm_second_try.h"
 #include "daemon/cm_tap.h"
 #include "daemon/fabric.h"
 #include "tap/courier.h"
@@ -34,12 +35,14 @@ static void deliver(struct courier *unused, void *parcel)
 	(void)unused;
 	if (cm_tap_is_on())
 		cm_tap_arrive(tapped);
-	if (to)
+	if (to) {
 		cm_adapter_receive(cm_station_of(to)->adapter, &tapped->packet, MAD_SIZE);
-	else if (way_out)
+	} else if (way_out) {
 		cm_remote_send(way_out, &tapped->packet, tapped->psn);
-	else
+		cm_second_try_note(cm_station_of(way_out), &tapped->packet, tapped->psn);
+	} else {
 		losses++;
+	}
 }
 
 static void schedule(void)
