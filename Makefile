@@ -11,7 +11,7 @@ endef
 # The product alone needs no test library. A folder that already builds the tests goes on doing so.
 PRODUCT_ONLY = $(if $(wildcard $(BUILD)/CMakeCache.txt),,-DNOHCA_TESTS=OFF)
 
-.PHONY: all demo test bench lint format clean
+.PHONY: all demo test interop bench lint format clean
 .NOTPARALLEL:
 
 all:
@@ -28,8 +28,13 @@ test:
 	$(call build_with,-DNOHCA_TESTS=ON)
 	@cd $(BUILD) && ctest --parallel $(JOBS) --output-on-failure --no-tests=error $(if $(ONLY),-R '$(ONLY)')
 
+interop:
+	@scripts/setup build demo test interop
+	$(call build_with,-DNOHCA_TESTS=ON)
+	@tests/interop/run $(BUILD) $(if $(SHORT),--short) '$(ONLY)'
+
 bench:
-	@scripts/setup build test bench
+	@scripts/setup build demo test interop bench
 	$(call build_with,-DNOHCA_TESTS=ON)
 	@bench/run $(BUILD) $(ONLY)
 

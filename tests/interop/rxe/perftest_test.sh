@@ -1,0 +1,44 @@
+#!/bin/bash
+# harness: keep root
+# short: test_atomics_over_tcp
+# perftest, set up over its own TCP socket and through the connection manager. No figure matters
+# here, so -C and -F keep the calibration of its clock from deciding a test.
+
+# shellcheck source=tests/interop/lib.sh
+source "$INTEROP/lib.sh"
+
+# perftest tcp|rdma PROGRAM [OPTION...]. Its own socket is IPv4, whichever GID carries the data.
+perftest() {
+	local kind=$1 program=$2 port size=65536 options=(-F -n 20 "${@:3}")
+
+	port=$(free_port)
+	if [[ $kind == tcp ]]; then options+=(-x "$gid"); else options+=(-R); fi
+	[[ $program == *_bw ]] || { options+=(-C) && size=2; }
+	[[ $program != ib_atomic_* ]] || size=8
+	meet "$kind" "$port" "$program" -p "$port" "${options[@]}" --- \
+		"$program" -p "$port" "${options[@]}" "${ADDRESS[$server_side 4]}"
+	expect_match client.log "^ *$size +20 +[0-9]"
+}
+
+test_atomics_over_tcp() {
+	each_way 4 perftest tcp ib_atomic_bw -A CMP_AND_SWAP
+}
+
+test_over_tcp() {
+	local program
+
+	for program in ib_{send,write,read,atomic}_{lat,bw}; do
+		each_way '4 6' perftest tcp "$program"
+	done
+}
+
+# perftest 4.5 refuses an IPv6 address with -R.
+test_over_the_connection_manager() {
+	local program
+
+	for program in ib_{send,write,read,atomic}_{lat,bw}; do
+		each_way 4 perftest rdma "$program"
+	done
+}
+
+run_cases_watched
