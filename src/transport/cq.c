@@ -74,10 +74,30 @@ int cq_destroy(struct cq *cq)
 	return 0;
 }
 
+/* Older entries close the gaps, so that no place that a send queue has noted comes too late. */
+void cq_purge(struct cq *cq, uint32_t qpn)
+{
+	uint32_t gone = 0;
+
+	for (uint32_t i = cq->count; i-- > 0;) {
+		const struct ibv_wc *entry = &cq->entries[(cq->first + i) % cq->capacity];
+
+		if (entry->qp_num == qpn)
+			gone++;
+		else if (gone)
+			cq->entries[(cq->first + i + gone) % cq->capacity] = *entry;
+	}
+	cq->first = (cq->first + gone) % cq->capacity;
+	cq->count -= gone;
+	cq->polled += gone;
+}
+
 void cq_arm(struct cq *cq, bool solicited_only)
 {
 	if (cq->arming != CQ_ARMED)
 		cq->arming = solicited_only ? CQ_ARMED_SOLICITED : CQ_ARMED;
+	if (cq->seen_empty && cq->count)
+		cq_notify(cq, cq->has_solicited);
 }
 
 COLD void cq_overflow(struct cq *cq)

@@ -15,6 +15,8 @@ struct cq {
 	uint32_t first, count;
 	uint64_t polled; /* entries taken so far, by which a send queue learns what it may reuse */
 	enum cq_arming arming;
+	bool seen_empty;    /* by the last poll, and there has been no event since */
+	bool has_solicited; /* since then */
 	bool overflowed;
 	bool ignores_overrun; /* loses what does not fit, and carries on */
 	struct hca *hca;
@@ -29,8 +31,14 @@ MUST_USE int cq_resize(struct cq *cq, uint32_t capacity);
 /* Fails with -EBUSY while a QP uses it. */
 MUST_USE int cq_destroy(struct cq *cq);
 
-/* The next completion raises one event. Arming for all completions wins over solicited ones. */
+/*
+ * The next completion raises one event, and so does one that has come since the program saw the
+ * queue empty. Arming for all completions wins over solicited ones.
+ */
 void cq_arm(struct cq *cq, bool solicited_only);
+
+/* Takes away the entries of a QP that is reset or destroyed. */
+void cq_purge(struct cq *cq, uint32_t qpn);
 
 void cq_overflow(struct cq *cq);
 
@@ -50,8 +58,10 @@ static inline struct ibv_wc *cq_add(struct cq *cq)
 /* An error counts as solicited. */
 static inline void cq_notify(struct cq *cq, bool solicited)
 {
+	cq->has_solicited |= solicited;
 	if (unlikely(cq->arming) && (solicited || cq->arming == CQ_ARMED)) {
 		cq->arming = CQ_UNARMED;
+		cq->seen_empty = false;
 		cq->listener->completion_event(cq->listener);
 	}
 }
@@ -67,5 +77,7 @@ static inline uint32_t cq_poll(struct cq *cq, uint32_t most, struct ibv_wc *out)
 			cq->first = 0;
 	}
 	cq->polled += taken;
+	cq->seen_empty = !cq->count;
+	cq->has_solicited = false;
 	return taken;
 }

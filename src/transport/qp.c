@@ -138,6 +138,13 @@ static void stop_traffic(struct qp *qp)
 	responder_stop(qp);
 }
 
+static void purge_completions(struct qp *qp)
+{
+	cq_purge(qp->send_cq, qp->qpn);
+	if (qp->recv_cq != qp->send_cq)
+		cq_purge(qp->recv_cq, qp->qpn);
+}
+
 int qp_destroy(struct qp *qp)
 {
 	if (qp->groups)
@@ -147,6 +154,7 @@ int qp_destroy(struct qp *qp)
 	list_remove(&qp->in_link);
 	qp->gate->exists = false;
 	qp->state = IBV_QPS_RESET;
+	purge_completions(qp);
 	mw_unbind_all(qp);
 	qp->hca->qps[qpn_index(qp->qpn)] = NULL;
 	qp->hca->count.qp--;
@@ -173,6 +181,7 @@ void qp_reset(struct qp *qp)
 	stop_traffic(qp);
 	list_remove(&qp->in_waiting);
 	qp_set_link(qp, NULL);
+	purge_completions(qp);
 	send_queue_clear(&qp->sq);
 	qp->own_rq.count = 0;
 	requester_init(qp);

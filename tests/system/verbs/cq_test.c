@@ -84,6 +84,32 @@ TEST(a_poll_takes_no_more_than_it_asks_for)
 		assert_int_equal(wcs[i].wr_id, first + i);
 }
 
+TEST(resetting_or_destroying_a_qp_takes_its_completions_away)
+{
+	connect_pair(IBV_QPT_RC);
+	post_receive(near, 0, 0);
+	add_flushed(2);
+	assert_ok(side_modify(near, IBV_QPS_RESET, 0));
+	expect_quiet(near, near->send_cq);
+	expect_quiet(near, near->recv_cq);
+
+	advance(near, IBV_QPS_RTS);
+	uint64_t kept = add_flushed(2);
+
+	side_set_qp_aside(near);
+	side_create_qp(near);
+	advance(near, IBV_QPS_RTS);
+	add_flushed(3);
+	side_destroy_qp(near);
+	for (uint64_t i = 0; i < 2; i++) {
+		struct ibv_wc wc;
+
+		assert_int_equal(ibv_poll_cq(near->send_cq, 1, &wc), 1);
+		assert_int_equal(wc.wr_id, kept + i);
+	}
+	expect_quiet(near, near->send_cq);
+}
+
 TEST(resizing_keeps_completions_in_order)
 {
 	struct ibv_cq *cq = use_send_cq(ibv_create_cq(near->context, 7, NULL, NULL, 0));
@@ -203,6 +229,7 @@ int main(int argc, char **argv)
 		PAIR_TEST(a_cq_describes_itself_and_refuses_nonsense),
 		PAIR_TEST(a_cq_is_busy_while_a_qp_uses_it),
 		PAIR_TEST(a_poll_takes_no_more_than_it_asks_for),
+		PAIR_TEST(resetting_or_destroying_a_qp_takes_its_completions_away),
 		PAIR_TEST(resizing_keeps_completions_in_order),
 		PAIR_TEST(a_cq_holds_what_it_says_and_one_more_overflows_it),
 		PAIR_TEST(the_extended_interface_walks_completions),

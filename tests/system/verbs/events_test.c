@@ -61,6 +61,32 @@ TEST(arming_gives_one_event_for_the_next_completion)
 	expect_no_cq_event();
 }
 
+/* UCX polls until it finds nothing, arms, and sleeps without another poll. */
+TEST(a_completion_between_the_last_poll_and_arming_raises_the_event)
+{
+	connect_pair(IBV_QPT_RC);
+	expect_quiet(near, near->recv_cq);
+
+	uint64_t id = send_to_near(0);
+
+	assert_ok(ibv_req_notify_cq(near->recv_cq, true));
+	expect_no_cq_event();
+	assert_ok(ibv_req_notify_cq(near->recv_cq, false));
+	expect_cq_event();
+	assert_ok(ibv_req_notify_cq(near->recv_cq, true));
+	expect_received(near, id, 0);
+	expect_no_cq_event();
+	expect_received(near, send_to_near(IBV_SEND_SOLICITED), 0);
+	expect_cq_event();
+
+	id = send_to_near(IBV_SEND_SOLICITED);
+	assert_ok(ibv_req_notify_cq(near->recv_cq, true));
+	expect_cq_event();
+	assert_ok(ibv_req_notify_cq(near->recv_cq, false));
+	expect_no_cq_event();
+	expect_received(near, id, 0);
+}
+
 TEST(a_program_that_only_polls_the_descriptor_is_woken)
 {
 	connect_pair(IBV_QPT_RC);
@@ -257,6 +283,7 @@ int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		PAIR_TEST(arming_gives_one_event_for_the_next_completion),
+		PAIR_TEST(a_completion_between_the_last_poll_and_arming_raises_the_event),
 		PAIR_TEST(a_program_that_only_polls_the_descriptor_is_woken),
 		PAIR_TEST(the_descriptor_is_readable_exactly_while_events_wait),
 		PAIR_TEST(solicited_only_ignores_ordinary_messages),
