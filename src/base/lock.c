@@ -36,3 +36,15 @@ void lock_acquire_contended(struct lock *lock)
 		futex_nap(&lock->taken, 1, NS_PER_MS);
 	atomic_fetch_sub(&lock->waiters, 1);
 }
+
+bool lock_acquire_within(struct lock *lock, uint64_t patience_ns)
+{
+	uint64_t deadline = os_now_ns() + patience_ns;
+
+	while (!spin(lock)) {
+		if (os_now_ns() > deadline)
+			return false;
+		sched_yield();
+	}
+	return true;
+}

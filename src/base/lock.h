@@ -12,6 +12,7 @@ struct lock {
 };
 
 void lock_acquire_contended(struct lock *lock);
+MUST_USE bool lock_acquire_within(struct lock *lock, uint64_t patience_ns);
 
 static inline void lock_acquire(struct lock *lock)
 {

@@ -1,8 +1,11 @@
 /* Opening an adapter, and what becomes of it in a forked child. */
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/shared_memory.h"
 #include "device/adapter_internal.h"
+
+#define EXIT_PATIENCE_NS (20 * NS_PER_MS)
 
 static pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER;
 static struct adapter *opened[CORE_MAX_ADAPTERS];
@@ -159,6 +162,24 @@ static void after_fork_in_child(void)
 		opened[i] = NULL;
 	}
 	pthread_mutex_unlock(&opening);
+}
+
+/*
+ * A card has acknowledged a message by the time that the program sees it. The wait is bounded since
+ * this very thread has the lock if it exits from a signal handler.
+ */
+__attribute__((destructor)) static void send_last_acks(void)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(opened); i++) {
+		struct adapter *adapter = opened[i];
+
+		/* A child of a bare clone() has run no fork handler. */
+		if (adapter && adapter->shm.segment->pid == getpid() &&
+		    lock_acquire_within(&adapter->lock, EXIT_PATIENCE_NS)) {
+			hca_send_owed_acks(&adapter->hca);
+			adapter_leave(adapter);
+		}
+	}
 }
 
 static void watch_forks(void)

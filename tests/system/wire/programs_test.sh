@@ -30,6 +30,10 @@ test_ucmatose_and_udaddy() {
 	expect_both '^return status 0'
 }
 
+test_a_receiver_that_exits_at_once_still_acknowledges() {
+	across rdma 7471 last_word 7471 --- 10.9.0.1
+}
+
 # pingpong KIND BYTES [OPTION...]
 pingpong() {
 	across tcp 18515 "ibv_$1_pingpong" -s "$2" -n 50 -c "${@:3}" --- 10.9.0.1
