@@ -14,6 +14,8 @@ enum adapter_message {
 	ADAPTER_ATTACH = CONTROL_FIRST_TYPE(SERVICE_ADAPTER),
 	ADAPTER_FIND,
 	ADAPTER_MEMBERSHIP,
+	/* With no reply */
+	ADAPTER_REFUSE_LINK, /* the body is LINK_UP's; both ends get LINK_DOWN */
 	/* Notices */
 	ADAPTER_LINK_UP,
 	ADAPTER_LINK_DOWN,

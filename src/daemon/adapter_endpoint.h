@@ -42,6 +42,7 @@ static inline struct endpoint *endpoint_of(const struct client *client)
 
 /* adapter_links.c */
 void links_handle_find(struct client *client, struct control_message *message);
+void links_handle_refusal(struct client *client, struct control_message *message);
 void links_handle_membership(struct client *client, struct control_message *message);
 /* Tells the endpoint's peers that it has gone, and takes it out of its groups. */
 void links_take_down(struct endpoint *endpoint);

@@ -228,21 +228,43 @@ void links_handle_membership(struct client *client, struct control_message *mess
 	client_reply_status(client, message->type, error);
 }
 
+/* Tells only the other end. */
+static void cut(struct link_end *end)
+{
+	struct link_end *other = other_end(end);
+	struct adapter_link body = { .id = end->link->id };
+
+	if (other->endpoint != end->endpoint)
+		endpoint_notify(other->endpoint, &CONTROL_MESSAGE(ADAPTER_LINK_DOWN, &body));
+	list_remove(&other->in_endpoint);
+	list_remove(&end->in_endpoint);
+	free(end->link);
+}
+
+void links_handle_refusal(struct client *client, struct control_message *message)
+{
+	struct adapter_link body = *(const struct adapter_link *)message->body;
+	struct endpoint *endpoint = endpoint_of(client);
+
+	if (!endpoint) {
+		client_drop(client);
+		return;
+	}
+	list_for_each(end, &endpoint->links, struct link_end, in_endpoint) {
+		if (end->link->id == body.id) {
+			cut(end);
+			endpoint_notify(endpoint, &CONTROL_MESSAGE(ADAPTER_LINK_DOWN, &body));
+			return;
+		}
+	}
+}
+
 void links_take_down(struct endpoint *endpoint)
 {
 	struct membership *membership = endpoint->memberships;
 
-	list_for_each_safe(end, &endpoint->links, struct link_end, in_endpoint) {
-		struct link_end *other = other_end(end);
-		struct adapter_link body = { .id = end->link->id };
-
-		if (other->endpoint != endpoint)
-			endpoint_notify(other->endpoint,
-					&CONTROL_MESSAGE(ADAPTER_LINK_DOWN, &body));
-		list_remove(&other->in_endpoint);
-		list_remove(&end->in_endpoint);
-		free(end->link);
-	}
+	list_for_each_safe(end, &endpoint->links, struct link_end, in_endpoint)
+		cut(end);
 	HASH_CLEAR(hh, endpoint->memberships);
 	while (membership) {
 		struct membership *next = membership->hh.next;

@@ -193,6 +193,7 @@ static void node_removed(struct node *node)
 static const struct handler handlers[] = {
 	{ ADAPTER_ATTACH, handle_attach, sizeof(struct adapter_attach), 0 },
 	{ ADAPTER_FIND, links_handle_find, sizeof(struct adapter_find), 0 },
+	{ ADAPTER_REFUSE_LINK, links_handle_refusal, sizeof(struct adapter_link), 0 },
 	{ ADAPTER_MEMBERSHIP, links_handle_membership, sizeof(struct adapter_membership), 0 },
 };
 

@@ -155,6 +155,7 @@ static void after_fork_in_child(void)
 		if (!adapter)
 			continue;
 		control_close(&adapter->daemon);
+		routes_forget(adapter);
 		shm_port_disown(&adapter->shm);
 		udp_port_disown(&adapter->udp);
 		adapter->lost = adapter->inherited = true;

@@ -38,5 +38,6 @@ static inline void helper_wake(struct adapter *adapter)
 /* routes.c */
 int routes_find_links(struct hca *hca, const struct gid *gid, uint32_t qpn, struct link_set *set);
 int routes_set_membership(struct hca *hca, const struct gid *group, bool member);
+void routes_forget(struct adapter *adapter);
 /* Reads what the daemon has said. Not for use in the midst of a call from the transport. */
 void routes_follow_daemon(struct adapter *adapter);

@@ -22,7 +22,7 @@ struct route {
 	struct link *links[];
 };
 
-static void forget_routes(struct adapter *adapter)
+void routes_forget(struct adapter *adapter)
 {
 	struct route *route = adapter->routes;
 
@@ -35,6 +35,18 @@ static void forget_routes(struct adapter *adapter)
 	}
 }
 
+/*
+ * For want of memory or descriptors. The peer would wait for ever for us to read its trains; told,
+ * it asks for a new link at each retry.
+ */
+static void refuse_link(struct adapter *adapter, const struct adapter_link *link)
+{
+	/* It fails only if the daemon has gone, which the helper finds out. */
+	int error = control_post(&adapter->daemon, &CONTROL_MESSAGE(ADAPTER_REFUSE_LINK, link));
+
+	(void)error;
+}
+
 static void add_link(struct adapter *adapter, const struct adapter_link *link,
 		     struct control_message *notice)
 {
@@ -42,10 +54,11 @@ static void add_link(struct adapter *adapter, const struct adapter_link *link,
 				   .bell = notice->fds[ADAPTER_FD_BELL],
 				   .doorbell = notice->fds[ADAPTER_FD_DOORBELL] };
 
-	/* Without memory for it the peer is out of reach, and work for it runs out of retries. */
 	if (shm_add_peer(&adapter->shm, link->id, notice->fds[ADAPTER_FD_RINGS], link->side,
 			 link->is_self, &peer) == 0)
 		control_take_fd(notice, ADAPTER_FD_DOORBELL);
+	else
+		refuse_link(adapter, link);
 }
 
 static void tell_watchers(struct adapter *adapter, enum ibv_event_type type)
@@ -81,6 +94,8 @@ static int read_notice(struct adapter *adapter, int flags)
 	if (error && error != -EMFILE && error != -EMSGSIZE)
 		return error == -EAGAIN ? error : -ECONNRESET;
 	adapter->notices_read++;
+	if (error == -EMFILE && notice.type == ADAPTER_LINK_UP)
+		refuse_link(adapter, &body.link);
 	if (error)
 		return 0;
 	if (notice.type == ADAPTER_LINK_UP) {
@@ -89,7 +104,7 @@ static int read_notice(struct adapter *adapter, int flags)
 		take_change(adapter, &body.info);
 	} else {
 		shm_mark_gone(&adapter->shm, body.link.id);
-		forget_routes(adapter);
+		routes_forget(adapter);
 	}
 	control_close_fds(&notice);
 	return 0;
@@ -140,7 +155,7 @@ static int learn(struct adapter *adapter, const struct adapter_find *destination
 	if (count < 0 && count != -ENETUNREACH)
 		return count;
 	if (HASH_COUNT(adapter->routes) >= MAX_ROUTES) {
-		forget_routes(adapter);
+		routes_forget(adapter);
 		udp_prune_links(&adapter->udp);
 	}
 	route = calloc(1, sizeof *route + ((size_t)MAX_OF(count, 0) + 1) * sizeof(struct link *));

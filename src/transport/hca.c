@@ -54,6 +54,14 @@ static void receive_connected(struct qp *qp, const struct train *train, const ui
 		requester_run(qp);
 }
 
+/* A QP that only responds has no timer to look for a link that it could not have at first. */
+static bool is_from_peer(struct qp *qp, const struct link *from)
+{
+	if (unlikely(!qp->link) && from && from->peer_tables)
+		qp_find_link(qp);
+	return from && qp->link == from;
+}
+
 void hca_receive(struct hca *hca, struct link *from, const struct train *train,
 		 const uint8_t *payload)
 {
@@ -68,7 +76,7 @@ void hca_receive(struct hca *hca, struct link *from, const struct train *train,
 		hca_counters(hca)->dropped_unknown_qp++;
 	else if (qp->type == IBV_QPT_UD)
 		datagram_receive(qp, train, payload);
-	else if (unlikely(qp->link != from || !from))
+	else if (unlikely(!is_from_peer(qp, from)))
 		hca_counters(hca)->dropped_wrong_source++;
 	else
 		receive_connected(qp, train, payload);

@@ -5,6 +5,7 @@
 
 #include <signal.h>
 #include <stdatomic.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 static const enum ibv_wr_opcode opcodes[] = { IBV_WR_SEND, IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ };
@@ -274,6 +275,54 @@ TEST(closing_the_device_ends_its_qps)
 	side_open(far);
 }
 
+static int swap_descriptor_limit(struct side *side, void *argument)
+{
+	rlim_t *wanted = argument;
+	struct rlimit before;
+
+	(void)side;
+	if (getrlimit(RLIMIT_NOFILE, &before) ||
+	    setrlimit(RLIMIT_NOFILE, &(struct rlimit){ *wanted, before.rlim_max }))
+		return errno;
+	*wanted = before.rlim_cur;
+	return 0;
+}
+
+TEST(a_peer_without_descriptors_is_out_of_reach_until_it_has_some)
+{
+	rlim_t limit = STDERR_FILENO + 1;
+
+	near->attr.timeout = 12;
+	create_pair(IBV_QPT_RC);
+	assert_ok(side_call(far, swap_descriptor_limit, &limit, sizeof limit));
+	advance(near, IBV_QPS_RTS);
+	advance(far, IBV_QPS_RTS);
+
+	struct work send = work_of(near, IBV_WR_SEND, 0, 8);
+
+	post(near, &send);
+	expect_failed(near, &send, IBV_WC_RETRY_EXC_ERR);
+
+	assert_ok(side_call(far, swap_descriptor_limit, &limit, sizeof limit));
+	assert_ok(side_modify(near, IBV_QPS_RESET, 0));
+	near->attr.timeout = 16;
+	advance(near, IBV_QPS_RTS);
+	transfer(near, IBV_WR_SEND, 0, 8);
+}
+
+TEST(a_child_cannot_connect_a_qp_that_it_inherited)
+{
+	connect_pair(IBV_QPT_RC);
+
+	pid_t child = fork();
+
+	if (child == 0) {
+		side_modify(near, IBV_QPS_RESET, 0);
+		_exit(bring_up(near->qp, near->attr, far->qpn) == EIO ? 0 : 1);
+	}
+	expect_unharmed_by(child);
+}
+
 TEST(data_still_arrives_when_direct_placement_is_taken_away)
 {
 	connect_pair(IBV_QPT_RC);
@@ -299,6 +348,8 @@ int main(int argc, char **argv)
 		PAIR_TEST(a_child_opens_the_device_anew_and_its_exit_harms_nothing),
 		PAIR_TEST(a_child_that_destroys_what_it_inherited_harms_nothing),
 		PAIR_TEST(closing_the_device_ends_its_qps),
+		PAIR_TEST(a_peer_without_descriptors_is_out_of_reach_until_it_has_some),
+		PAIR_TEST(a_child_cannot_connect_a_qp_that_it_inherited),
 		PAIR_TEST(data_still_arrives_when_direct_placement_is_taken_away),
 	};
 
