@@ -1,10 +1,12 @@
 #include "base/os.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/random.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 uint64_t os_now_ns(void)
@@ -57,7 +59,10 @@ void os_eventfd_raise(int fd)
 void os_eventfd_clear(int fd)
 {
 	uint64_t count;
+	struct iovec room = { &count, sizeof count };
 
-	if (fd >= 0)
+	/* A program may have read it empty. An older kernel cannot be told not to wait then. */
+	if (fd >= 0 && syscall(SYS_preadv2, fd, &room, 1, -1L, -1L, RWF_NOWAIT) < 0 &&
+	    errno != EAGAIN)
 		syscall(SYS_read, fd, &count, sizeof count);
 }

@@ -23,7 +23,7 @@ MUST_USE int os_start_thread(pthread_t *thread, const char *name, void *(*run)(v
 
 /*
  * These are not cancellation points, so they may be called with a lock held. They do nothing to a
- * negative descriptor. Clearing a blocking eventfd that is not raised would block.
+ * negative descriptor.
  */
 void os_close(int fd);
 void os_eventfd_raise(int fd);

@@ -8,6 +8,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/os.h"
+
 struct header {
 	uint32_t type;
 	int32_t status;
@@ -110,7 +112,6 @@ void control_close_fds(struct control_message *message)
 
 void control_close_fd(int *fd)
 {
-	if (*fd >= 0)
-		syscall(SYS_close, *fd);
+	os_close(*fd);
 	*fd = -1;
 }

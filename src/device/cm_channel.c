@@ -15,6 +15,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/os.h"
+
 static struct list channels = { &channels, &channels };
 
 static void wake_sleepers(struct cm_channel *channel)
@@ -25,21 +27,18 @@ static void wake_sleepers(struct cm_channel *channel)
 
 static void enqueue(struct cm_channel *channel, struct cm_pending *pending)
 {
-	const eventfd_t one = 1;
-
 	list_append(&channel->events, &pending->in_channel);
-	syscall(SYS_write, channel->fd, &one, sizeof one);
+	os_eventfd_raise(channel->fd);
 	wake_sleepers(channel);
 }
 
 static void dequeue(struct cm_pending *pending)
 {
 	const struct cm_channel *channel = pending->record->channel;
-	eventfd_t count;
 
 	list_remove(&pending->in_channel);
 	if (list_is_empty(&channel->events) && !channel->inherited)
-		syscall(SYS_read, channel->fd, &count, sizeof count);
+		os_eventfd_clear(channel->fd);
 }
 
 struct cm_pending *cm_pending_new(struct cm_record *record, const struct cm_event *event)

@@ -3,6 +3,7 @@
 #include "pair.h"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 static uint64_t send_to_near(unsigned flags)
 {
@@ -112,6 +113,16 @@ TEST(the_descriptor_is_readable_exactly_while_events_wait)
 	for (int i = 0; i < 3; i++)
 		expect_cq_event();
 	expect_no_cq_event();
+}
+
+TEST(a_program_that_reads_the_descriptor_itself_hangs_nothing)
+{
+	uint64_t bytes[2];
+
+	connect_and_arm(false);
+	expect_received(near, send_to_near(0), 0);
+	assert_true(read(near->channel->fd, bytes, sizeof bytes) > 0);
+	/* The teardown destroys the CQ, with whatever is left of its event. */
 }
 
 TEST(solicited_only_ignores_ordinary_messages)
@@ -286,6 +297,7 @@ int main(int argc, char **argv)
 		PAIR_TEST(a_completion_between_the_last_poll_and_arming_raises_the_event),
 		PAIR_TEST(a_program_that_only_polls_the_descriptor_is_woken),
 		PAIR_TEST(the_descriptor_is_readable_exactly_while_events_wait),
+		PAIR_TEST(a_program_that_reads_the_descriptor_itself_hangs_nothing),
 		PAIR_TEST(solicited_only_ignores_ordinary_messages),
 		PAIR_TEST(solicited_only_reports_errors),
 		PAIR_TEST(solicited_only_does_not_narrow_an_earlier_request),
