@@ -105,18 +105,25 @@ PRINTF_LIKE(3) static void append(char *text, size_t size, const char *format, .
 	va_end(arguments);
 }
 
+static void append_name(char *text, size_t size, const struct object *object)
+{
+	append(text, size, object->hexadecimal ? "%s 0x%06" PRIx32 : "%s %" PRIu32,
+	       object->type->name, object->number);
+}
+
 void object_describe(const struct object *object, char *text, size_t size)
 {
 	const struct list *kinds[] = { &object->children, &object->holds };
 	const char *separator = ", held by ";
 
-	snprintf(text, size, "%s %" PRIu32, object->type->name, object->number);
+	text[0] = '\0';
+	append_name(text, size, object);
 	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
 		list_for_each(ref, kinds[i], struct ref, link) {
-			append(text, size, "%s%s", separator, ref->role);
+			append(text, size, "%s%s%s", separator, ref->role,
+			       ref->holder ? " of " : "");
 			if (ref->holder)
-				append(text, size, " of %s %" PRIu32, ref->holder->type->name,
-				       ref->holder->number);
+				append_name(text, size, ref->holder);
 			separator = ", ";
 		}
 	}

@@ -36,6 +36,7 @@ struct object {
 	struct list in_registry;
 	struct list children, holds; /* of struct ref */
 	uint32_t number;	     /* tells objects of one type apart, in reports */
+	bool hexadecimal;	     /* the number is one that is written so elsewhere */
 	bool dying;
 };
 

@@ -104,6 +104,19 @@ static char *flat_text(json_t *value)
 	return text;
 }
 
+/* As the trace and other RDMA tools write them. */
+static void spell_qp_numbers(json_t *row)
+{
+	const char *key;
+	json_t *cell;
+
+	json_object_foreach(row, key, cell)
+		if (json_is_integer(cell) && strstr(key, "qpn"))
+			json_object_set_new(
+				row, key,
+				json_sprintf("0x%06x", (unsigned)json_integer_value(cell)));
+}
+
 /* Maps each column's name to its width. NULL if the array is not one of rows of scalars. */
 static json_t *measure_columns(json_t *rows)
 {
@@ -114,6 +127,8 @@ static json_t *measure_columns(json_t *rows)
 
 	json_array_foreach(rows, index, row) {
 		bool fits = json_is_object(row);
+
+		spell_qp_numbers(row);
 
 		json_object_foreach(row, key, cell) {
 			size_t width = json_integer_value(json_object_get(columns, key));

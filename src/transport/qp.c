@@ -118,6 +118,7 @@ int qp_create(struct pd *pd, struct qp_init *init, struct qp **created)
 		return error;
 	}
 	object_init(&qp->object, &qp_type, &hca->objects, qp->qpn);
+	qp->object.hexadecimal = true;
 	list_init(&qp->in_link);
 	list_init(&qp->in_waiting);
 	requester_init(qp);

@@ -309,9 +309,12 @@ const char *dying(const struct sim *s)
 		char one[TEXT_SIZE];
 
 		object_describe(object, one, sizeof one);
-		for (const char *c = one; *c && used < sizeof text - sizeof "; "; c++)
-			if (!isdigit((unsigned char)c[*c == ' ']))
-				text[used++] = *c;
+		for (const char *c = one; *c && used < sizeof text - sizeof "; ";) {
+			if (*c == ' ' && isdigit((unsigned char)c[1]))
+				c += 1 + strspn(c + 1, "0123456789abcdefx");
+			else
+				text[used++] = *c++;
+		}
 		used += (size_t)snprintf(text + used, sizeof text - used, "; ");
 	}
 	text[MIN_OF(used, sizeof text - 1)] = '\0';

@@ -78,6 +78,7 @@ int ib_cm_create(struct cm_adapter *adapter, const struct ib_cm_owner *owner,
 	conn->qp.rq_psn = (uint32_t)rng_next(&node->rng) & IB_CM_24_BITS;
 	timer_init(&conn->timewait, on_timewait_end);
 	object_init(&conn->object, &conn_type, node->config.registry, conn->local_id);
+	conn->object.hexadecimal = true;
 
 	int error = object_attach(&conn->in_adapter, &adapter->object, &conn->object, "attachment");
 

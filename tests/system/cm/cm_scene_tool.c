@@ -353,7 +353,8 @@ static void status_names_holders(void **state)
 
 	expect_ok(rdma_disconnect(pair.client));
 	destroy(&pair.client);
-	await_status("any($fabric.dying[]; test(\"^connection [0-9]+, held by send queue$\"))");
+	await_status(
+		"any($fabric.dying[]; test(\"^connection 0x[0-9a-f]+, held by send queue$\"))");
 	pair_close(&pair);
 }
 
