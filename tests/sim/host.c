@@ -24,6 +24,7 @@ const struct device_info *sim_device(enum sim_side side, unsigned adapter)
 		.guid = UINT64_C(0x02ca00fffe000000) + host,
 		.mtu_code = IBV_MTU_1024,
 		.gid_count = GIDS,
+		.limits = device_limits_max,
 	};
 	for (size_t i = 0; i < GIDS; i++) {
 		inet_pton(AF_INET6, prefixes[i], &info->gids[i].gid);

@@ -72,6 +72,21 @@ static void both_qps_get_matching_attributes(void **state)
 	assert_memory_equal(&b.source, &a.destination, sizeof b.source);
 }
 
+static void a_reply_gets_no_more_resources_than_the_adapter_has(void **state)
+{
+	struct sim *s = *state;
+	struct pair p = { .a = resolved(s, A, B, CM_SPACE_TCP) };
+	struct cm_event request;
+
+	listening(s, B);
+	ok(sim_connect(s, p.a, &(struct cm_conn_param){ .qp_num = 11, .responder_resources = 2 }));
+	wire(s, "A ---REQ--> B");
+	p.b = incoming(s, &request);
+	ok(sim_accept(s, p.b, &(struct cm_conn_param){ .qp_num = 22, .initiator_depth = 128 }));
+	finish_handshake(s, p);
+	assert_int_equal(snapshot_of(p.a).rtr.max_dest_rd_atomic, device_limits_max.max_qp_rd_atom);
+}
+
 static void uc_qps_get_no_reliability_attributes(void **state)
 {
 	struct sim *s = *state;
@@ -295,6 +310,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		LADDER(both_qps_get_matching_attributes),
+		LADDER(a_reply_gets_no_more_resources_than_the_adapter_has),
 		LADDER(uc_qps_get_no_reliability_attributes),
 		LADDER(a_node_connects_to_itself),
 		LADDER(the_rtu_waits_for_the_program),

@@ -102,7 +102,9 @@ static void fill_rtr(const struct ib_cm_conn *conn, struct ib_uverbs_qp_attr *at
 	attr->rq_psn = conn->qp.rq_psn;
 	if (conn->qp.transport == CM_TRANSPORT_RC) {
 		attr->qp_attr_mask |= IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
-		attr->max_dest_rd_atomic = conn->qp.responder_resources;
+		/* perftest's server announces its own adapter's limit, whatever it was offered. */
+		attr->max_dest_rd_atomic = (uint8_t)MIN_OF(
+			conn->qp.responder_resources, conn->adapter->info->limits.max_qp_rd_atom);
 	}
 	if (conn->has_alternate && conn->adapter->has_alternate_paths)
 		add_alternate(conn, attr);

@@ -32,6 +32,12 @@ test_over_tcp() {
 	done
 }
 
+test_both_directions_at_once() {
+	each_way 4 perftest tcp ib_write_bw -b
+	each_way 6 perftest tcp ib_read_bw -b
+	each_way 4 perftest rdma ib_read_bw -b
+}
+
 # perftest 4.5 refuses an IPv6 address with -R.
 test_over_the_connection_manager() {
 	local program

@@ -56,6 +56,19 @@ test_pingpongs() {
 	each_way '4 6' pingpong rc 5000
 	each_way 4 pingpong uc 5000
 	each_way '4 6' pingpong ud 1024
+	each_way 4 pingpong srq 5000
+}
+
+# rsockets: writes with immediate data, and -T v checks every byte.
+rstream_pair() {
+	local rstream=(rstream -S 70000 -C 5 -I 2 -T v)
+
+	meet rdma 7471 "${rstream[@]}" -b "$address" --- "${rstream[@]}" -s "$address"
+	expect_both '^custom +68k +5 +2 '
+}
+
+test_rsockets() {
+	each_way '4 6' rstream_pair
 }
 
 test_multicast() {

@@ -9,6 +9,7 @@ source "$INTEROP/lib.sh"
 readonly ROCE="udp dport $ROCE_PORT"
 # Bits from the start of the UDP header: the BTH's opcode (UD send), and the MAD's attribute.
 readonly CM="$ROCE @th,64,8 0x64" DATA="$ROCE @th,64,8 != 0x64" ATTRIBUTE_FIELD=@th,352,16
+readonly RNR_NAK="$ROCE @th,64,8 0x11 @th,160,3 1" # an acknowledgement, and its kind
 declare -rA ATTRIBUTE=([REQ]=0x10 [REP]=0x13 [RTU]=0x14 [DREQ]=0x15 [DREP]=0x16)
 
 # lose MESSAGE client|server: the first such message from that end is lost. ucmatose waits for every
@@ -46,6 +47,23 @@ rping_with_losses() {
 
 test_data_is_repaired() {
 	each_way '4 6' rping_with_losses
+}
+
+# The receiver has few receives posted, and loses the race to post more.
+outrun_the_receiver() {
+	local port command
+
+	port=$(free_port)
+	command=(ib_send_bw -p "$port" -F -x "$gid" -s 2048 -n 200 -t 64 -r 1)
+	spoil "$server_side" "$RNR_NAK" 'numgen inc mod 1000000 0'
+	meet tcp "$port" "${command[@]}" --- "${command[@]}" "${ADDRESS[$server_side 4]}"
+	expect_match server.log '^ *2048 +200 '
+	(($(counted passed "$server_side") > 0)) || fail 'the receiver was always ready'
+	mend_wire
+}
+
+test_receiver_not_ready() {
+	each_way 4 outrun_the_receiver
 }
 
 refused() {
