@@ -22,7 +22,7 @@ int main(int argc, char **argv)
 	setlinebuf(stdout);
 	printf("guid %#llx qpn %#x\n", (unsigned long long)ibv_get_device_guid(id->verbs->device),
 	       id->qp->qp_num);
-	if (rdma_connect(id, NULL)) {
+	if (rdma_connect(id, &(struct rdma_conn_param){ .retry_count = 7, .rnr_retry_count = 2 })) {
 		if (id->event)
 			printf("%s %d\n", rdma_event_str(id->event->event), id->event->status);
 		else

@@ -10,6 +10,7 @@ readonly ROCE="udp dport $ROCE_PORT"
 # Bits from the start of the UDP header: the BTH's opcode (UD send), and the MAD's attribute.
 readonly CM="$ROCE @th,64,8 0x64" DATA="$ROCE @th,64,8 != 0x64" ATTRIBUTE_FIELD=@th,352,16
 readonly RNR_NAK="$ROCE @th,64,8 0x11 @th,160,3 1" # an acknowledgement, and its kind
+readonly FIRST='numgen inc mod 1000000 0' NEVER='meta length 0'
 declare -rA ATTRIBUTE=([REQ]=0x10 [REP]=0x13 [RTU]=0x14 [DREQ]=0x15 [DREP]=0x16)
 
 # lose MESSAGE client|server: the first such message from that end is lost. ucmatose waits for every
@@ -19,7 +20,7 @@ lose() {
 
 	[[ $2 == server ]] || sender=$client_side
 	echo "losing the $1 of $sender"
-	spoil "$sender" "$CM $ATTRIBUTE_FIELD ${ATTRIBUTE[$1]}" 'numgen inc mod 1000000 0'
+	spoil "$sender" "$CM $ATTRIBUTE_FIELD ${ATTRIBUTE[$1]}" "$FIRST"
 	# Like a host, the node stays to answer after its program has ended.
 	start host become nohca sleep "$TEST_LIMIT"
 	cm_example ucmatose 7471 -C 1
@@ -49,21 +50,21 @@ test_data_is_repaired() {
 	each_way '4 6' rping_with_losses
 }
 
-# The receiver has few receives posted, and loses the race to post more.
-outrun_the_receiver() {
-	local port command
-
-	port=$(free_port)
-	command=(ib_send_bw -p "$port" -F -x "$gid" -s 2048 -n 200 -t 64 -r 1)
-	spoil "$server_side" "$RNR_NAK" 'numgen inc mod 1000000 0'
-	meet tcp "$port" "${command[@]}" --- "${command[@]}" "${ADDRESS[$server_side 4]}"
-	expect_match server.log '^ *2048 +200 '
-	(($(counted passed "$server_side") > 0)) || fail 'the receiver was always ready'
+# ucmatose sends first, and `hold` posts no receive. It grants two retries, so there are three NAKs.
+never_ready() {
+	spoil "$client_side" "$RNR_NAK" "$NEVER"
+	start server become "$server_side" stdbuf -oL ucmatose -b "$address" -C 1
+	wait_listening "$server_side" rdma 7471
+	start client become "$client_side" "$SHARE/hold" "$address" 7471
+	wait_until grep -q 'receiving data transfers' server.log
+	expect_equal "$(counted passed "$client_side")" 3
+	stop client
+	finish server any
 	mend_wire
 }
 
 test_receiver_not_ready() {
-	each_way 4 outrun_the_receiver
+	each_way 4 never_ready
 }
 
 refused() {
