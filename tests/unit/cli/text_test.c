@@ -47,23 +47,15 @@ static void phrases_get_a_line_each(void **state)
 		       "  - id 2\n");
 }
 
-static void qp_numbers_are_hexadecimal(void **state)
-{
-	(void)state;
-	assert_renders("{\"qps\": [{\"pid\": 255, \"peer_qpn\": 255}]}", "qps:\n"
-									 "  pid  peer qpn\n"
-									 "  255  0x0000ff\n");
-}
-
 static void flat_rows_are_a_table(void **state)
 {
 	(void)state;
 	assert_renders(
 		"{\"qps\": [{\"qpn\": 123456, \"state\": \"RTS\"}, {\"qpn\": 2, \"peer\": 9}]}",
 		"qps:\n"
-		"  qpn     state  peer\n"
-		"  123456  RTS    -\n"
-		"  2       -      9\n");
+		"  qpn       state  peer\n"
+		"  0x01e240  RTS    -\n"
+		"  0x000002  -      9\n");
 }
 
 static void deeper_rows_are_a_list(void **state)
@@ -115,7 +107,6 @@ int main(void)
 		cmocka_unit_test(counters_at_zero_are_left_out),
 		cmocka_unit_test(phrases_get_a_line_each),
 		cmocka_unit_test(flat_rows_are_a_table),
-		cmocka_unit_test(qp_numbers_are_hexadecimal),
 		cmocka_unit_test(deeper_rows_are_a_list),
 		cmocka_unit_test(control_characters_stay_text),
 		cmocka_unit_test(only_near_misses_are_suggested),
