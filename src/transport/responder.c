@@ -120,6 +120,13 @@ static struct outcome take_write(struct qp *qp, const struct train *train, const
 	enum syndrome verdict =
 		gate_admit(qp->hca->tables, qp->gate, target, IBV_ACCESS_REMOTE_WRITE, &address);
 
+	/* The immediate data has claimed a receive request, which is where the fault is told. */
+	if (verdict == SYNDROME_NAK_ACCESS && notifies && qp->type == IBV_QPT_RC &&
+	    receive_is_posted(qp)) {
+		receive_hold(qp, receive_take(qp));
+		return (struct outcome){ .syndrome = verdict,
+					 .recv_status = IBV_WC_LOC_ACCESS_ERR };
+	}
 	if (verdict != SYNDROME_ACK)
 		return outcome_of(verdict);
 	if (notifies && !receive_is_posted(qp))
