@@ -7,3 +7,6 @@
 #include <stdint.h>
 
 #include <cmocka.h>
+
+/* The exit status by which a whole test program tells CTest that it cannot run here. */
+enum { TEST_SKIPPED = 77 };

@@ -12,4 +12,5 @@ foreach(test ${tests})
 	target_compile_definitions(unit_${layer}_${name}
 				   PRIVATE CAPTURES="${PROJECT_SOURCE_DIR}/tests/captures")
 	add_test(NAME unit.${layer}.${name} COMMAND unit_${layer}_${name})
+	set_tests_properties(unit.${layer}.${name} PROPERTIES SKIP_RETURN_CODE 77)
 endforeach()
