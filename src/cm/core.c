@@ -55,6 +55,7 @@ const char *cm_counter_name(enum cm_counter counter)
 		[CM_COUNT_RETRIES] = "retries",
 		[CM_COUNT_TIMEOUTS] = "timeouts",
 		[CM_COUNT_LATE_COMPLETIONS] = "late_completions",
+		[CM_COUNT_CROWDED_OUT] = "crowded_out",
 	};
 
 	return names[counter];

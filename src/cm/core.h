@@ -25,6 +25,9 @@ struct cm_node {
 	struct list adapters, connections, ids;
 	struct list past_requests; /* oldest first */
 	uint32_t past_request_count;
+	struct list iw_connections;
+	struct list iw_silent; /* those that owe their request, oldest first */
+	uint32_t iw_silent_count;
 	struct cm_index by[CM_INDEXES];
 	struct cm_counters counters;
 };

@@ -19,6 +19,7 @@
 
 enum {
 	CM_BACKLOG_MAX = 1024,
+	CM_PRIVATE_MAX = UINT8_MAX, /* what rdma_cm can count, and all of it fits in an MPA frame */
 	CM_UDP_QKEY = 0x01234567,
 };
 
@@ -29,6 +30,7 @@ enum cm_event_type {
 	CM_EVENT_ROUTE_RESOLVED = 2,
 	CM_EVENT_CONNECT_REQUEST = 4,
 	CM_EVENT_CONNECT_RESPONSE = 5, /* librdmacm readies the QP, if any, and says ESTABLISHED */
+	CM_EVENT_CONNECT_ERROR = 6,
 	CM_EVENT_UNREACHABLE = 7,
 	CM_EVENT_REJECTED = 8,
 	CM_EVENT_ESTABLISHED = 9,
@@ -44,7 +46,7 @@ struct cm_conn_param {
 	uint8_t responder_resources, initiator_depth;
 	uint8_t flow_control, retry_count, rnr_retry_count, srq;
 	uint8_t private_data_len; /* more than the message holds is -EINVAL, and none is read */
-	uint8_t private_data[CM_MAD_PRIVATE_MAX];
+	uint8_t private_data[CM_PRIVATE_MAX];
 };
 
 struct cm_event {
@@ -75,6 +77,7 @@ struct cm_id_params {
 	void *context;		  /* the host's; a request starts with NULL */
 	bool privileged;	  /* may bind a port below 1024 */
 	bool v6_only;		  /* the system's default for CM_OPTION_AFONLY on IPv6 */
+	struct mpa_wishes mpa;	  /* on iWARP; a request gets its listener's */
 };
 
 MUST_USE int cm_id_create(struct cm_node *node, const struct cm_id_params *params,
@@ -116,6 +119,7 @@ MUST_USE int cm_id_listen(struct cm_id *id, int backlog);
  */
 void cm_id_fetched(struct cm_id *id);
 
+/* On iWARP this and cm_id_accept() give -EINPROGRESS, and end in iw_cm_host.finish_call(). */
 MUST_USE int cm_id_connect(struct cm_id *id, const struct cm_conn_param *param);
 
 /*
@@ -133,7 +137,10 @@ MUST_USE int cm_id_disconnect(struct cm_id *id);
 /* rdma_notify(). -EISCONN for IBV_EVENT_COMM_EST on a connection that is established. */
 MUST_USE int cm_id_notify(struct cm_id *id, enum ibv_event_type event);
 
-/* MULTICAST_JOIN follows. The caller picks `membership`, unique among this id's. */
+/*
+ * MULTICAST_JOIN follows. The caller picks `membership`, unique among this id's.
+ * -ENOSYS on iWARP.
+ */
 MUST_USE int cm_id_join(struct cm_id *id, const struct cm_address *group, uint32_t membership);
 /* -ENOENT if there is none. Destroying the id leaves every group. */
 MUST_USE int cm_id_leave(struct cm_id *id, uint32_t membership);

@@ -4,6 +4,7 @@
 
 #include "cm/ib/conn.h"
 #include "cm/id/state.h"
+#include "cm/iw/conn.h"
 
 enum { MAX_RETRIES = 15 }; /* the most that a REQ can name, and what Linux's rdma_cm asks for */
 
@@ -51,12 +52,14 @@ int cm_node_create(const struct cm_config *config, struct cm_node **created)
 	node->config = *config;
 	node->config.max_retries = config->max_retries ? config->max_retries : MAX_RETRIES;
 	cm_node_set_speedup(node, config->speedup);
-	node->protocol = &cm_over_ib;
+	node->protocol = config->iw_host ? &cm_over_iw : &cm_over_ib;
 	node->rng.state = config->seed;
 	/* A restarted node must not be taken for its former self, whose peers remember its ids. */
 	node->comm_id_key = rng_next(&node->rng);
 	list_init(&node->adapters);
 	list_init(&node->connections);
+	list_init(&node->iw_connections);
+	list_init(&node->iw_silent);
 	list_init(&node->ids);
 	list_init(&node->past_requests);
 	for (size_t i = 0; i < CM_INDEXES; i++)
@@ -73,6 +76,7 @@ void cm_node_destroy(struct cm_node *node)
 	object_destroy(&node->object);
 	/* Connections first, so that the ids have no farewell left to send. */
 	ib_cm_forget_all(node);
+	iw_cm_forget_all(node);
 	cm_id_discard_all(node);
 	list_for_each_safe(adapter, &node->adapters, struct cm_adapter, link) {
 		list_remove(&adapter->link);
@@ -148,9 +152,10 @@ void cm_node_each_connection(const struct cm_node *node,
 
 		visit(argument, &status);
 	}
+	iw_cm_each_connection(node, visit, argument);
 }
 
 bool cm_node_has_connections(const struct cm_node *node)
 {
-	return !list_is_empty(&node->connections);
+	return !list_is_empty(&node->connections) || !list_is_empty(&node->iw_connections);
 }

@@ -16,12 +16,14 @@
 #include "base/timer.h"
 #include "cm/address.h"
 #include "wire/cm_mad.h"
+#include "wire/mpa_frame.h"
 
 struct cm_node;
 struct cm_adapter;
 struct cm_id;
 struct cm_event;
 struct cm_route_query;
+struct iw_cm_host;
 struct mad_send;
 
 struct cm_memory {
@@ -93,6 +95,7 @@ struct cm_host {
 /* Whatever this points to outlives the node. */
 struct cm_config {
 	const struct cm_host *host;
+	const struct iw_cm_host *iw_host; /* makes it an iWARP node, which sends no MAD: cm/iw_cm.h */
 	void *context;
 	const struct cm_memory *memory;
 	struct timer_queue *timers;	  /* the host runs it; nodes may share one */
@@ -142,11 +145,13 @@ enum cm_counter {
 	CM_COUNT_RETRIES,	   /* transmissions after a message's first */
 	CM_COUNT_TIMEOUTS,	   /* messages whose retries ran out */
 	CM_COUNT_LATE_COMPLETIONS, /* of messages that no longer mattered */
+	CM_COUNT_CROWDED_OUT, /* a TCP connection that was silent while too many others came */
 	CM_COUNTERS
 };
 
 struct cm_counters {
 	uint64_t sent[CM_MAD_KINDS], received[CM_MAD_KINDS];
+	uint64_t frames_sent[MPA_KINDS], frames_received[MPA_KINDS];
 	uint64_t of[CM_COUNTERS];
 };
 
@@ -168,6 +173,7 @@ struct cm_connection_status {
 	uint32_t local_id, remote_id, local_qpn, remote_qpn;
 	struct gid local_gid, remote_gid;
 	const struct cm_id *id; /* NULL once destroyed, or if it was made by service id */
+	const struct mpa_terms *terms; /* on iWARP, where there is no remote id or QP number */
 };
 
 void cm_node_each_connection(const struct cm_node *node,

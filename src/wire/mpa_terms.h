@@ -18,3 +18,11 @@ struct mpa_terms {
 	uint8_t refusal;      /* enum mpa_refusal; only an initiator has one */
 	uint16_t ird, ord;    /* Read Requests outstanding: the peer's with us, and ours with it */
 };
+
+/* What one end asks for. All zeroes is what Linux's siw does. */
+struct mpa_wishes {
+	bool crc, markers;
+	bool revision_1; /* as the initiator */
+	/* Of enum mpa_rtr. An initiator offers these, and a responder takes no other, unless 0. */
+	uint8_t rtrs;
+};

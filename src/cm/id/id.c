@@ -60,10 +60,12 @@ void cm_id_close(struct cm_id *id, bool farewell)
 {
 	const struct cm_protocol *protocol = id->node->protocol;
 
-	if (id->conn)
+	if (cm_id_has_conn(id))
 		protocol->close(id, farewell);
-	if (id->state == CM_ID_LISTEN)
+	if (id->state == CM_ID_LISTEN) {
+		cm_id_port(id)->listeners--;
 		protocol->unlisten(id);
+	}
 	cm_id_leave_all(id);
 	cm_id_leave_backlog(id);
 	cm_id_unbind_port(id);
@@ -165,7 +167,7 @@ int cm_id_connect(struct cm_id *id, const struct cm_conn_param *param)
 
 	int error = id->node->protocol->connect(id, param);
 
-	if (!error)
+	if (!error || error == -EINPROGRESS)
 		id->state = CM_ID_CONNECT;
 	return error;
 }
@@ -178,7 +180,7 @@ int cm_id_accept(struct cm_id *id, const struct cm_conn_param *param)
 
 	int error = id->node->protocol->accept(id, param);
 
-	if (!error)
+	if (!error || error == -EINPROGRESS)
 		id->state = CM_ID_CONNECT;
 	return error;
 }
@@ -188,17 +190,17 @@ int cm_id_reject(struct cm_id *id, unsigned reason, const void *private_data, si
 	cm_id_fetched(id);
 	if (!reason)
 		reason = CM_REJ_CONSUMER;
-	if (!id->conn || (reason != CM_REJ_CONSUMER && reason != CM_REJ_VENDOR_OPTION))
+	if (!cm_id_has_conn(id) || (reason != CM_REJ_CONSUMER && reason != CM_REJ_VENDOR_OPTION))
 		return -EINVAL;
 	return id->node->protocol->reject(id, (uint16_t)reason, private_data, size);
 }
 
 int cm_id_disconnect(struct cm_id *id)
 {
-	return id->conn ? id->node->protocol->disconnect(id) : -EINVAL;
+	return cm_id_has_conn(id) ? id->node->protocol->disconnect(id) : -EINVAL;
 }
 
 int cm_id_notify(struct cm_id *id, enum ibv_event_type event)
 {
-	return id->conn ? id->node->protocol->notify(id, event) : -EINVAL;
+	return cm_id_has_conn(id) ? id->node->protocol->notify(id, event) : -EINVAL;
 }

@@ -20,6 +20,7 @@ int cm_id_listen(struct cm_id *id, int backlog)
 		error = id->node->protocol->listen(id);
 	if (error)
 		return error;
+	cm_id_port(id)->listeners++;
 	id->options.reuseaddr = false;
 	id->backlog = backlog > 0 && backlog < CM_BACKLOG_MAX ? (uint32_t)backlog : CM_BACKLOG_MAX;
 	id->state = CM_ID_LISTEN;

@@ -50,6 +50,8 @@ int cm_id_join(struct cm_id *id, const struct cm_address *group, uint32_t handle
 	    id->params.qp_type != IBV_QPT_UD || !gid_is_multicast(&group->ip) ||
 	    find_membership(id, handle))
 		return -EINVAL;
+	if (id->node->protocol->runs_on_tcp)
+		return -ENOSYS;
 
 	struct membership *membership = cm_allocate(id->node, sizeof *membership);
 

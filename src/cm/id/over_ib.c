@@ -190,20 +190,15 @@ static int start_listening(struct cm_id *id)
 {
 	struct cm_port *port = cm_id_port(id);
 	uint64_t service_id = cm_ip_service_id(id->params.space, id->source.port);
-	int error = port->listeners
-			    ? 0
-			    : ib_cm_listen(id->node, service_id, screen, port, &port->service);
 
-	if (!error)
-		port->listeners++;
-	return error;
+	return port->listeners ? 0 : ib_cm_listen(id->node, service_id, screen, port, &port->service);
 }
 
 static void stop_listening(struct cm_id *id)
 {
 	struct cm_port *port = cm_id_port(id);
 
-	if (--port->listeners == 0) {
+	if (!port->listeners) {
 		ib_cm_unlisten(port->service);
 		port->service = NULL;
 	}
@@ -291,9 +286,22 @@ static int notify(struct cm_id *id, enum ibv_event_type event)
 	return ib_cm_notify(id->conn, event);
 }
 
+/* With no connection to ask, Linux gives what INIT needs, whichever state is asked for. */
 static void qp_attr(const struct cm_id *id, enum ibv_qp_state state, struct ib_uverbs_qp_attr *attr)
 {
-	ib_cm_qp_attr(id->conn, state, attr);
+	if (id->conn && !is_datagram(id)) {
+		ib_cm_qp_attr(id->conn, state, attr);
+		return;
+	}
+	attr->qp_state = state;
+	attr->port_num = DEVICE_PORT;
+	attr->qp_attr_mask = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT;
+	if (is_datagram(id)) {
+		attr->qp_attr_mask |= IBV_QP_QKEY;
+		attr->qkey = CM_UDP_QKEY;
+	} else {
+		attr->qp_attr_mask |= IBV_QP_ACCESS_FLAGS;
+	}
 }
 
 static void close_conn(struct cm_id *id, bool farewell)

@@ -8,6 +8,8 @@ enum {
 	/* Linux's default ip_local_port_range. */
 	FIRST_EPHEMERAL_PORT = 32768,
 	EPHEMERAL_PORTS = 28232,
+	FIRST_HIGH_PORT = FIRST_EPHEMERAL_PORT + EPHEMERAL_PORTS,
+	HIGH_PORTS = UINT16_MAX + 1 - FIRST_HIGH_PORT,
 };
 
 static void free_port(struct object *object)
@@ -19,7 +21,7 @@ static void free_port(struct object *object)
 
 static const struct object_type port_type = { "port", free_port };
 
-static struct cm_port *find_port(const struct cm_node *node, enum cm_port_space space,
+struct cm_port *cm_node_find_port(const struct cm_node *node, enum cm_port_space space,
 				 uint16_t number)
 {
 	return cm_index_find(&node->by[CM_BY_PORT], cm_key(space, number), struct cm_port, entry);
@@ -90,29 +92,38 @@ static bool is_told_apart(const struct cm_port *port, const struct cm_id *id)
 }
 
 /* Returns the port, or a negative errno. */
-static int pick_ephemeral(struct cm_id *id)
+static int pick_from(struct cm_id *id, uint16_t first, uint32_t count)
 {
 	/* Any step that is prime to the range visits all of it; a random one forms no clusters. */
 	static const uint16_t steps[] = { 1009, 2003, 3001, 4001, 5003, 6007, 7001, 8009 };
-	uint32_t offset = rng_below(&id->node->rng, EPHEMERAL_PORTS);
+	uint32_t offset = rng_below(&id->node->rng, count);
 	uint32_t step = steps[rng_below(&id->node->rng, ARRAY_SIZE(steps))];
 
-	for (int tries = 0; tries < EPHEMERAL_PORTS; tries++) {
-		uint16_t number = (uint16_t)(FIRST_EPHEMERAL_PORT + offset);
-		const struct cm_port *port = find_port(id->node, id->params.space, number);
+	for (uint32_t tries = 0; tries < count; tries++) {
+		uint16_t number = (uint16_t)(first + offset);
+		const struct cm_port *port = cm_node_find_port(id->node, id->params.space, number);
 
 		if (!port || is_told_apart(port, id))
 			return number;
-		offset = (offset + step) % EPHEMERAL_PORTS;
+		offset = (offset + step) % count;
 	}
 	return -EADDRNOTAVAIL;
+}
+
+/* An id that may come to listen on TCP keeps clear of the ports that the kernel gives to clients. */
+static int pick_ephemeral(struct cm_id *id)
+{
+	bool may_listen = id->node->protocol->runs_on_tcp && id->destination.family == AF_UNSPEC;
+	int number = may_listen ? pick_from(id, FIRST_HIGH_PORT, HIGH_PORTS) : -EADDRNOTAVAIL;
+
+	return number < 0 ? pick_from(id, FIRST_EPHEMERAL_PORT, EPHEMERAL_PORTS) : number;
 }
 
 /* Returns the port that the id asks for, or a negative errno. */
 static int check_named(const struct cm_id *id)
 {
 	uint16_t number = id->source.port;
-	const struct cm_port *port = find_port(id->node, id->params.space, number);
+	const struct cm_port *port = cm_node_find_port(id->node, id->params.space, number);
 
 	if (number < FIRST_UNPRIVILEGED_PORT && !id->params.privileged)
 		return -EACCES;
@@ -129,7 +140,7 @@ int cm_id_bind_port(struct cm_id *id)
 	if (number < 0)
 		return number;
 
-	struct cm_port *port = find_port(id->node, id->params.space, (uint16_t)number);
+	struct cm_port *port = cm_node_find_port(id->node, id->params.space, (uint16_t)number);
 	int error = port ? 0 : create_port(id->node, id->params.space, (uint16_t)number, &port);
 
 	if (!error)
@@ -156,7 +167,7 @@ bool cm_node_listens_on(const struct cm_node *node, uint16_t number)
 						     CM_SPACE_IPOIB };
 
 	for (size_t i = 0; i < ARRAY_SIZE(spaces); i++) {
-		const struct cm_port *port = find_port(node, spaces[i], number);
+		const struct cm_port *port = cm_node_find_port(node, spaces[i], number);
 
 		if (port && port->listeners)
 			return true;

@@ -1,28 +1,10 @@
 /* What an id tells about itself: to its program, and to status reports. */
 #include "cm/id/state.h"
 
-/* With no connection to ask, Linux gives what INIT needs, whichever state is asked for. */
-static void fill_unconnected(const struct cm_id *id, enum ibv_qp_state state,
-			     struct ib_uverbs_qp_attr *attr)
-{
-	attr->qp_state = state;
-	attr->port_num = DEVICE_PORT;
-	attr->qp_attr_mask = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT;
-	if (id->params.qp_type == IBV_QPT_UD) {
-		attr->qp_attr_mask |= IBV_QP_QKEY;
-		attr->qkey = CM_UDP_QKEY;
-	} else {
-		attr->qp_attr_mask |= IBV_QP_ACCESS_FLAGS;
-	}
-}
-
 static void fill_qp_attr(const struct cm_id *id, enum ibv_qp_state state,
 			 struct ib_uverbs_qp_attr *attr)
 {
-	if (!id->conn || id->params.qp_type == IBV_QPT_UD)
-		fill_unconnected(id, state, attr);
-	else
-		id->node->protocol->qp_attr(id, state, attr);
+	id->node->protocol->qp_attr(id, state, attr);
 	if (attr->qp_attr_mask & IBV_QP_TIMEOUT && id->options.ack_timeout_set)
 		attr->timeout = cm_scale_qp_timeout(id->node, id->options.ack_timeout);
 }
@@ -86,7 +68,7 @@ const char *cm_event_name(enum cm_event_type type)
 		EVENT(ADDR_RESOLVED),	EVENT(ADDR_ERROR),	 EVENT(ROUTE_RESOLVED),
 		EVENT(CONNECT_REQUEST), EVENT(CONNECT_RESPONSE), EVENT(UNREACHABLE),
 		EVENT(REJECTED),	EVENT(ESTABLISHED),	 EVENT(DISCONNECTED),
-		EVENT(MULTICAST_JOIN),	EVENT(TIMEWAIT_EXIT),
+		EVENT(MULTICAST_JOIN),	EVENT(TIMEWAIT_EXIT), EVENT(CONNECT_ERROR),
 	};
 
 	return (size_t)type < ARRAY_SIZE(names) && names[type] ? names[type] : "UNKNOWN";

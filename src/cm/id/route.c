@@ -36,6 +36,12 @@ static uint8_t gid_index_for(const struct cm_adapter *adapter, const struct gid 
 	return (uint8_t)MAX_OF(index, 0);
 }
 
+void cm_id_take_adapter(struct cm_id *id, struct cm_adapter *adapter)
+{
+	id->adapter = adapter;
+	use_gid(id, gid_index_for(adapter, &id->source.ip));
+}
+
 int cm_id_bind(struct cm_id *id, const struct cm_address *address)
 {
 	const struct cm_config *config = &id->node->config;
@@ -61,9 +67,9 @@ int cm_id_bind(struct cm_id *id, const struct cm_address *address)
 		return error;
 	}
 	id->state = CM_ID_ADDR_BOUND;
-	id->adapter = adapter;
+	id->port_is_chosen = address->port;
 	if (adapter)
-		use_gid(id, gid_index_for(adapter, &address->ip));
+		cm_id_take_adapter(id, adapter);
 	return 0;
 }
 
@@ -164,7 +170,7 @@ struct cm_path cm_id_make_path(const struct cm_id *id, const struct gid *dgid)
 static void take_path(struct cm_id *id, const struct cm_path *path)
 {
 	id->path = *path;
-	id->has_path = true;
+	id->has_path = !id->node->protocol->runs_on_tcp;
 	id->state = CM_ID_ROUTE_RESOLVED;
 	cm_id_raise(id, &(struct cm_event){ .type = CM_EVENT_ROUTE_RESOLVED });
 }

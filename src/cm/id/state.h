@@ -9,6 +9,7 @@
 #include "cm/core.h"
 #include "cm/ib_cm.h"
 #include "cm/id.h"
+#include "cm/iw_cm.h"
 
 enum cm_id_state {
 	CM_ID_IDLE,
@@ -31,7 +32,7 @@ struct cm_port {
 	struct cm_entry entry;
 	struct cm_node *node;
 	uint32_t listeners;
-	struct ib_cm_service *service; /* while it has listeners */
+	struct ib_cm_service *service; /* the IB CM's, while it has listeners */
 };
 
 struct cm_options {
@@ -52,11 +53,13 @@ struct cm_id {
 	struct cm_adapter *adapter;
 	struct cm_address source, destination;
 	struct cm_path path;
-	bool has_path;
-	struct ib_cm_conn *conn;
+	bool has_path, port_is_chosen;
+	struct ib_cm_conn *conn; /* one of these two at most, by the node's protocol */
+	struct iw_cm_conn *iw_conn;
 	struct list memberships;
 
 	uint32_t backlog, waiting; /* a listener's */
+	struct iw_listener *iw_listener;
 
 	/* A request's, until it is fetched: first it holds its listener, then it is its child. */
 	struct cm_id *listener;
@@ -64,8 +67,12 @@ struct cm_id {
 	struct cm_conn_param request;
 };
 
-/* A way to connect. Only `listen`, `unlisten` and `connect` meet an id with no connection. */
+/*
+ * A way to connect. Only `listen`, `unlisten`, `connect` and `qp_attr` meet an id with no connection.
+ * The first two find the id not counted among its port's listeners.
+ */
 struct cm_protocol {
+	bool runs_on_tcp; /* so it has no path records or multicast, and shares TCP's ports */
 	int (*listen)(struct cm_id *id);
 	void (*unlisten)(struct cm_id *id);
 	int (*connect)(struct cm_id *id, const struct cm_conn_param *param);
@@ -86,7 +93,16 @@ extern const struct cm_protocol cm_over_ib;
 /* The id that owns a connection, or NULL. */
 const struct cm_id *cm_id_of_owner(const struct ib_cm_owner *owner);
 
+/* over_iw.c */
+
+extern const struct cm_protocol cm_over_iw;
+
 /* id.c */
+
+static inline bool cm_id_has_conn(const struct cm_id *id)
+{
+	return id->conn || id->iw_conn;
+}
 
 static inline struct cm_id *cm_id_of(struct object *object)
 {
@@ -106,6 +122,9 @@ static inline struct cm_port *cm_id_port(const struct cm_id *id)
 {
 	return id->in_port.target ? container_of(id->in_port.target, struct cm_port, object) : NULL;
 }
+
+struct cm_port *cm_node_find_port(const struct cm_node *node, enum cm_port_space space,
+				  uint16_t number);
 
 /* Binds as cm_id_bind() does, knowing that the id will connect to id->destination. */
 MUST_USE int cm_id_bind_port(struct cm_id *id);
@@ -128,6 +147,9 @@ void cm_id_finish_arrival(struct cm_id *id, int status);
 void cm_id_leave_backlog(struct cm_id *id);
 
 /* route.c */
+
+/* Puts the id on the adapter that has its source address. */
+void cm_id_take_adapter(struct cm_id *id, struct cm_adapter *adapter);
 
 /* Asks the host. An id that is ARRIVING may be gone by the return. */
 void cm_id_find_route(struct cm_id *id);
