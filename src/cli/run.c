@@ -16,7 +16,18 @@
 #include "cli/report.h"
 #include "cli/tap.h"
 #include "control/connection.h"
+#include "control/mpa_wishes.h"
 #include "control/place.h"
+
+/* The library reads it for each id, but could tell the user no more than EINVAL. */
+static void check_mpa_wishes(void)
+{
+	const char *text = getenv(MPA_WISHES_VARIABLE);
+	const char *fault = mpa_wishes_parse(&(struct mpa_wishes){ 0 }, text);
+
+	if (fault)
+		die("%s '%.100s': %s", MPA_WISHES_VARIABLE, text, fault);
+}
 
 static void complete_request(struct core_run_request *request, const struct session *session)
 {
@@ -50,6 +61,7 @@ static void start_run(const struct session *session, struct options *options,
 {
 	int error;
 
+	check_mpa_wishes();
 	complete_request(&options->request, session);
 	error = ask_to_start(session, options, run);
 	if (error == -EADDRINUSE) {

@@ -36,7 +36,8 @@ struct iw_cm_host {
 	int (*listen)(void *context, struct cm_id *id, bool afonly, struct iw_listener **listener);
 	void (*unlisten)(struct iw_listener *listener);
 
-	/* Checks the QP as claim() does, and starts to connect: IW_CM_CONNECTED or an error follows. */
+	/* Checks the QP as claim() does, and starts to connect: IW_CM_CONNECTED or an error
+	 * follows. */
 	int (*connect)(void *context, struct iw_cm_conn *conn, const struct iw_cm_call *call,
 		       struct iw_socket **socket);
 	/* Names the QP that the socket is for. -EINVAL if there is none that could take it. */

@@ -95,7 +95,8 @@ struct cm_host {
 /* Whatever this points to outlives the node. */
 struct cm_config {
 	const struct cm_host *host;
-	const struct iw_cm_host *iw_host; /* makes it an iWARP node, which sends no MAD: cm/iw_cm.h */
+	const struct iw_cm_host
+		*iw_host; /* makes it an iWARP node, which sends no MAD: cm/iw_cm.h */
 	void *context;
 	const struct cm_memory *memory;
 	struct timer_queue *timers;	  /* the host runs it; nodes may share one */
@@ -145,7 +146,7 @@ enum cm_counter {
 	CM_COUNT_RETRIES,	   /* transmissions after a message's first */
 	CM_COUNT_TIMEOUTS,	   /* messages whose retries ran out */
 	CM_COUNT_LATE_COMPLETIONS, /* of messages that no longer mattered */
-	CM_COUNT_CROWDED_OUT, /* a TCP connection that was silent while too many others came */
+	CM_COUNT_CROWDED_OUT,	   /* a TCP connection that was silent while too many others came */
 	CM_COUNTERS
 };
 
@@ -172,7 +173,7 @@ struct cm_connection_status {
 	uint64_t service_id;
 	uint32_t local_id, remote_id, local_qpn, remote_qpn;
 	struct gid local_gid, remote_gid;
-	const struct cm_id *id; /* NULL once destroyed, or if it was made by service id */
+	const struct cm_id *id;	       /* NULL once destroyed, or if it was made by service id */
 	const struct mpa_terms *terms; /* on iWARP, where there is no remote id or QP number */
 };
 

@@ -17,6 +17,8 @@ enum cm_message_type {
 	CM_POST,
 	/* From the daemon: a cm_update with an event. */
 	CM_NOTICE,
+	/* From the daemon: how a call that gave -EINPROGRESS has ended, in `event.status`. */
+	CM_RETURN,
 };
 
 enum cm_operation {
@@ -50,6 +52,13 @@ struct cm_origin {
 	uint64_t key;
 	uint16_t space;
 	uint8_t qp_type, privileged, v6_only;
+	struct mpa_wishes mpa;
+};
+
+/* The new TCP sockets that a call which gave -ENOTSOCK is to be sent again with. */
+struct cm_sockets {
+	uint16_t count;
+	uint16_t families[CONTROL_MAX_FDS];
 };
 
 struct cm_command {
@@ -57,6 +66,7 @@ struct cm_command {
 	enum cm_operation operation;
 	/* The option, backlog, reason, asynchronous event or membership. */
 	uint32_t number;
+	uint8_t round; /* how often it has been sent again with sockets */
 	union {
 		int option_value;
 		struct {
@@ -80,6 +90,7 @@ struct cm_update {
 	uint64_t listener_key; /* of a CONNECT_REQUEST */
 	uint64_t version;      /* 0 if there is no snapshot */
 	struct cm_snapshot snapshot;
+	struct cm_sockets wanted;
 	bool has_event;
 	struct cm_event event;
 };

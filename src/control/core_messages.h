@@ -5,7 +5,7 @@
 #include "control/message.h"
 
 /* Raise the number with any change to a message of any service. */
-#define CONTROL_VERSION NOHCA_VERSION "/3"
+#define CONTROL_VERSION NOHCA_VERSION "/4"
 
 enum core_message_type {
 	/*

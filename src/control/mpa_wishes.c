@@ -21,7 +21,8 @@ static const struct {
 static const struct mpa_wishes *meaning_of(const char *word, size_t length)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
-		if (strlen(words[i].word) == length && strncasecmp(words[i].word, word, length) == 0)
+		if (strlen(words[i].word) == length &&
+		    strncasecmp(words[i].word, word, length) == 0)
 			return &words[i].wishes;
 	return NULL;
 }

@@ -8,6 +8,7 @@
 #include "base/shared_memory.h"
 #include "daemon/adapter_endpoint.h"
 #include "daemon/cm_tap.h"
+#include "daemon/iw_host.h"
 
 enum { FIRST_SLOT = 1, USABLE_SLOTS = QPN_SLOTS - 2 };
 
@@ -67,6 +68,11 @@ static int choose_slot(const struct node *node)
 	return -EUSERS;
 }
 
+static bool uses_udp(const struct node *node)
+{
+	return node->netdev && node->id.device.kind == DEVICE_ROCE;
+}
+
 static int attach(struct client *client, struct control_message *message)
 {
 	const struct adapter_attach *request = message->body;
@@ -74,7 +80,7 @@ static int attach(struct client *client, struct control_message *message)
 	struct endpoint *endpoint;
 
 	if (endpoint_of(client) ||
-	    message->fd_count < ADAPTER_FD_SOCKET + (client->node->netdev ? 1U : 0U))
+	    message->fd_count < ADAPTER_FD_SOCKET + (uses_udp(client->node) ? 1U : 0U))
 		return -EINVAL;
 	if (request->index != client->node->id.device.index)
 		return -ENODEV;
@@ -99,6 +105,22 @@ static int attach(struct client *client, struct control_message *message)
 	client->state[SERVICE_ADAPTER] = switchboard->slots[slot] = endpoint;
 	links_announce_change();
 	return 0;
+}
+
+struct client *adapter_with_idle_qp(const struct node *node, uint32_t qpn)
+{
+	const struct endpoint *endpoint = switchboard_of(node)->slots[qpn_slot(qpn)];
+	const struct gate *gate =
+		endpoint ? &endpoint->segment->tables.gates[qpn_index(qpn)] : NULL;
+
+	return gate && gate->exists && gate->service == IBV_QPT_RC && gate->state <= IBV_QPS_RTR
+		       ? endpoint->client
+		       : NULL;
+}
+
+void adapter_notify(struct client *adapter, const struct control_message *notice)
+{
+	endpoint_notify(endpoint_of(adapter), notice);
 }
 
 static void detach(struct client *client)
@@ -127,7 +149,7 @@ static void handle_attach(struct client *client, struct control_message *message
 	struct node *node = client->node;
 	int error = attach(client, message), socket = -1;
 
-	if (!error && node->netdev) {
+	if (!error && uses_udp(node)) {
 		socket = slot_sockets_lend(&node->netdev->sockets, endpoint_of(client)->slot,
 					   control_take_fd(message, ADAPTER_FD_SOCKET));
 		error = MIN_OF(socket, 0);
@@ -195,6 +217,10 @@ static const struct handler handlers[] = {
 	{ ADAPTER_FIND, links_handle_find, sizeof(struct adapter_find), 0 },
 	{ ADAPTER_REFUSE_LINK, links_handle_refusal, sizeof(struct adapter_link), 0 },
 	{ ADAPTER_MEMBERSHIP, links_handle_membership, sizeof(struct adapter_membership), 0 },
+	{ STREAM_REPORT, iw_streams_on_report, sizeof(struct stream_report), 0 },
+	{ STREAM_JUDGE, iw_streams_on_judge, sizeof(struct stream_passage), 0 },
+	{ STREAM_CAPTURE, iw_streams_on_capture, offsetof(struct stream_capture, bytes),
+	  sizeof(struct stream_capture) },
 };
 
 const struct service adapter_service = {

@@ -1,6 +1,7 @@
 /* The daemon's side of opened adapters: it hands out QP numbers and introduces processes. */
 #pragma once
 
+#include "daemon/client.h"
 #include "daemon/node.h"
 #include "daemon/service.h"
 
@@ -12,3 +13,7 @@ extern const struct service adapter_service;
  */
 void adapter_qpn_hold(struct node *node, uint32_t qpn);
 void adapter_qpn_release(struct node *node, uint32_t qpn);
+
+/* The adapter that has an RC QP of that number which is not past RTR, or NULL. */
+struct client *adapter_with_idle_qp(const struct node *node, uint32_t qpn);
+void adapter_notify(struct client *adapter, const struct control_message *notice);

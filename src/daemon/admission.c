@@ -174,13 +174,18 @@ static int check_interface(const struct node_identity *id, const struct core_run
 	int taken = withholds_port(&claim, self, &holder);
 	char text[ADDRESS_TEXT_SIZE];
 
+	if (taken > 0 && fabric.kind == DEVICE_IWARP)
+		return run_refuse(options,
+				  "node %s cannot have the addresses of %s: node %s has them; "
+				  "nodes share an interface only if each has its own --address",
+				  id->name, interface->name, holder->id.name);
 	if (taken > 0)
 		return run_refuse(
 			options,
 			"node %s cannot have UDP port %d on %s: node %s is using it; nodes "
 			"share an interface only if each has its own --address",
 			id->name, ROCE_UDP_PORT, interface->name, holder->id.name);
-	if (interface->mtu < INTERFACE_LEAST_MTU)
+	if (fabric.kind == DEVICE_ROCE && interface->mtu < INTERFACE_LEAST_MTU)
 		return run_refuse(options, "--netdev %s: its MTU is %u, and RoCE needs at least %d",
 				  interface->name, interface->mtu, INTERFACE_LEAST_MTU);
 	if (id->addressing == NODE_ADDRESS_GIVEN && !interface->address_count)

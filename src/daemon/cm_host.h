@@ -1,7 +1,7 @@
 /*
  * The daemon as the host of each node's connection manager. The service is in four parts:
  * cm_service.c has the nodes, cm_ids.c the programs' ids, cm_route.c addresses, and cm_status.c the
- * report. An owner, to the core, is the id of a run.
+ * report. An owner, to the core, is the id of a run. An iWARP node also has iw_host.h.
  */
 #pragma once
 
@@ -36,6 +36,7 @@ void cm_ids_client_gone(struct client *client);
 int cm_ids_request(void *context, struct cm_id *listener, struct cm_id *id,
 		   const struct cm_event *event);
 void cm_ids_event(void *context, struct cm_id *id, const struct cm_event *event);
+void cm_ids_finish_call(void *context, struct cm_id *id, int status);
 void cm_ids_discard(void *context, struct cm_id *id);
 /* The process that has the id. */
 pid_t cm_ids_pid(const struct cm_id *id);

@@ -11,6 +11,7 @@
 #include "daemon/cm_grace.h"
 #include "daemon/cm_tap.h"
 #include "daemon/fabric.h"
+#include "daemon/iw_host.h"
 #include "daemon/run.h"
 #include "daemon/wait.h"
 
@@ -79,7 +80,8 @@ static int entry_create(struct client *client, const struct cm_origin *origin, s
 					     .qp_type = origin->qp_type,
 					     .owner = client->run->id,
 					     .privileged = origin->privileged,
-					     .v6_only = origin->v6_only };
+					     .v6_only = origin->v6_only,
+					     .mpa = origin->mpa };
 	struct cm_id *id;
 	int error = cm_id_create(cm_station_of(client->node)->core, &params, &id);
 
@@ -161,6 +163,16 @@ void cm_ids_event(void *context, struct cm_id *id, const struct cm_event *event)
 	} else {
 		notify(entry, 0, event);
 	}
+}
+
+void cm_ids_finish_call(void *context, struct cm_id *id, int status)
+{
+	const struct entry *entry = cm_id_context(id);
+	struct cm_update update = { .event.status = status };
+
+	(void)context;
+	take_snapshot(&update, entry);
+	client_notify(entry->client, &CONTROL_MESSAGE(CM_RETURN, &update, ));
 }
 
 void cm_ids_discard(void *context, struct cm_id *id)
@@ -250,11 +262,13 @@ static int execute(struct client *client, const struct cm_command *command, bool
 
 void cm_ids_on_command(struct client *client, struct control_message *message)
 {
+	const struct cm_command *command = message->body;
 	bool replies = message->type == CM_CALL;
 
 	memset(&reply.update, 0, sizeof reply.update);
+	iw_offer_begin(message, command->round, &reply.update.wanted);
 
-	int status = execute(client, message->body, replies);
+	int status = execute(client, command, replies);
 
 	if (replies)
 		client_reply(client, &CONTROL_MESSAGE(CM_CALL, &reply.update, .status = status));

@@ -16,6 +16,7 @@
 #include "daemon/cm_tap.h"
 #include "daemon/cm_wire.h"
 #include "daemon/fabric.h"
+#include "daemon/iw_host.h"
 #include "daemon/run.h"
 
 /* For how long a peer may repeat a DREQ. */
@@ -92,6 +93,18 @@ static const struct cm_host host = {
 	.trace = trace,
 };
 
+static const struct iw_cm_host iw_host = {
+	.listen = iw_listen,
+	.unlisten = iw_unlisten,
+	.connect = iw_dial,
+	.claim = iw_stream_claim,
+	.send = iw_socket_send,
+	.start = iw_stream_start,
+	.stop = iw_stream_stop,
+	.close = iw_stream_close,
+	.finish_call = cm_ids_finish_call,
+};
+
 /* Waking the loop is enough: it asks node_busy() after each turn. */
 static void linger_over(struct timer *timer)
 {
@@ -118,6 +131,7 @@ static int node_added(struct node *node)
 	struct cm_station *station = calloc(1, sizeof *station);
 	/* Never from --seed: a node that restarts must not be taken for its former self. */
 	const struct cm_config config = { .host = &host,
+					  .iw_host = fabric.kind == DEVICE_IWARP ? &iw_host : NULL,
 					  .context = station,
 					  .memory = &cm_heap,
 					  .timers = &loop_timers,
@@ -182,6 +196,12 @@ static int run_starting(struct run *run, struct run_options *options)
 	return 0;
 }
 
+static void client_gone(struct client *client)
+{
+	cm_ids_client_gone(client);
+	iw_streams_client_gone(client);
+}
+
 static bool port_listens(const struct node *node, uint16_t port)
 {
 	return cm_node_listens_on(cm_station_of(node)->core, port);
@@ -214,7 +234,7 @@ const struct service cm_service = {
 	.node_removed = node_removed,
 	.run_starting = run_starting,
 	.run_ended = run_ended,
-	.client_gone = cm_ids_client_gone,
+	.client_gone = client_gone,
 	.port_listens = port_listens,
 	.node_status = cm_status_of_node,
 	.fabric_status = fabric_status,

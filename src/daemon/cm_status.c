@@ -46,20 +46,44 @@ static void add_listener(void *argument, const struct cm_id_status *id)
 						"waiting", id->waiting));
 }
 
+static json_t *rtr_name(enum mpa_rtr rtr)
+{
+	return rtr ? json_string(rtr == MPA_RTR_SEND	? "send"
+				 : rtr == MPA_RTR_WRITE ? "write"
+							: "read")
+		   : json_null();
+}
+
+/* What the two kinds of connection do not have in common. */
+static json_t *particulars(const struct cm_connection_status *connection)
+{
+	const struct mpa_terms *terms = connection->terms;
+
+	if (terms)
+		return json_pack("{si si si sb sb so}", "qpn", connection->local_qpn, "ird",
+				 terms->ird, "ord", terms->ord, "crc", terms->crc, "markers",
+				 terms->send_markers || terms->receive_markers, "rtr",
+				 rtr_name(terms->rtr));
+	return json_pack("{so si si}", "remote_id", communication_id(connection->remote_id), "qpn",
+			 connection->local_qpn, "remote_qpn", connection->remote_qpn);
+}
+
 static json_t *connection_row(const struct cm_connection_status *connection)
 {
 	struct cm_id_status id;
 
 	if (connection->id)
 		cm_id_status(connection->id, &id);
-	return json_pack(
-		"{so ss ss so so so so si si}", "pid", pid_of(connection->id), "state",
-		connection->state, "side", connection->active ? "active" : "passive", "local",
+
+	json_t *row = json_pack(
+		"{so ss ss so so so}", "pid", pid_of(connection->id), "state", connection->state,
+		"side", connection->active ? "active" : "passive", "local",
 		connection->id ? endpoint(&id.source) : host(&connection->local_gid), "remote",
 		connection->id ? endpoint(&id.destination) : host(&connection->remote_gid),
-		"local_id", communication_id(connection->local_id), "remote_id",
-		communication_id(connection->remote_id), "qpn", connection->local_qpn, "remote_qpn",
-		connection->remote_qpn);
+		"local_id", communication_id(connection->local_id));
+
+	json_object_update_new(row, particulars(connection));
+	return row;
 }
 
 static json_t *timewait_row(const struct cm_connection_status *connection)
@@ -80,17 +104,25 @@ static void add_connection(void *argument, const struct cm_connection_status *co
 		json_array_append_new(tables->connections, connection_row(connection));
 }
 
+static void add_message(json_t *rows, const char *name, uint64_t sent, uint64_t received)
+{
+	if (sent || received)
+		json_array_append_new(rows, json_pack("{ss sI sI}", "message", name, "sent",
+						      (json_int_t)sent, "received",
+						      (json_int_t)received));
+}
+
 /* One row for each kind of message that has been seen. */
 static json_t *messages(const struct cm_counters *counters)
 {
 	json_t *rows = json_array();
 
 	for (int kind = 0; kind < CM_MAD_KINDS; kind++)
-		if (counters->sent[kind] || counters->received[kind])
-			json_array_append_new(
-				rows, json_pack("{ss sI sI}", "message", cm_mad_name(kind), "sent",
-						(json_int_t)counters->sent[kind], "received",
-						(json_int_t)counters->received[kind]));
+		add_message(rows, cm_mad_name(kind), counters->sent[kind],
+			    counters->received[kind]);
+	for (int kind = 0; kind < MPA_KINDS; kind++)
+		add_message(rows, mpa_kind_name(kind), counters->frames_sent[kind],
+			    counters->frames_received[kind]);
 	return rows;
 }
 

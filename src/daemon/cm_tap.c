@@ -15,9 +15,9 @@
 #include "control/tap_messages.h"
 #include "daemon/cm_remote.h"
 #include "daemon/cm_wire.h"
+#include "daemon/fabric.h"
 #include "daemon/run.h"
 #include "daemon/service.h"
-#include "tap/ladder.h"
 #include "wire/roce_frame.h"
 
 enum {
@@ -78,27 +78,87 @@ static bool covers(const struct tap *tap, uint64_t owner)
 	return run_is_within(run_find(owner), tap->run);
 }
 
-static bool concerns(const struct tapped_packet *packet, const struct tap *tap)
+static bool concerns(struct tap_parties parties, const struct tap *tap)
 {
-	return covers(tap, packet->sender) || covers(tap, packet->recipient);
+	return covers(tap, parties.one) || covers(tap, parties.other);
+}
+
+static struct tap_parties parties_of(const struct tapped_packet *packet)
+{
+	return (struct tap_parties){ packet->sender, packet->recipient };
+}
+
+bool cm_tap_has_rule_for(struct tap_parties parties, unsigned kind)
+{
+	list_for_each(tap, &taps, struct tap, link)
+		for (uint32_t i = 0; i < tap->faults.count; i++)
+			if (tap->faults.faults[i].rule.kinds & 1U << kind && concerns(parties, tap))
+				return true;
+	return false;
+}
+
+static struct fault_verdict judge(struct tap_parties parties, const struct packet_facts *facts)
+{
+	struct fault_verdict verdict = { 0 };
+
+	list_for_each(tap, &taps, struct tap, link)
+		if (concerns(parties, tap))
+			fault_set_judge(&tap->faults, facts, &verdict);
+	return verdict;
 }
 
 struct fault_verdict cm_tap_judge(const struct tapped_packet *packet, const struct cm_mad *mad,
 				  const struct packet_facts *facts)
 {
-	struct fault_verdict verdict = { 0 };
+	struct fault_verdict verdict = judge(parties_of(packet), facts);
 
 	list_for_each(tap, &taps, struct tap, link)
-		if (concerns(packet, tap))
-			fault_set_judge(&tap->faults, facts, &verdict);
-	list_for_each(tap, &taps, struct tap, link)
-		if (tap->tracing && concerns(packet, tap))
+		if (tap->tracing && concerns(parties_of(packet), tap))
 			draw(tap, ladder_message(&tap->ladder, os_now_ns(), facts, mad, &verdict));
 	return verdict;
 }
 
-static void capture(struct tap *tap, const struct tapped_packet *tapped)
+struct fault_verdict cm_tap_judge_arrow(struct tap_parties parties,
+					const struct packet_facts *facts,
+					const struct ladder_arrow *arrow)
 {
+	struct fault_verdict verdict = judge(parties, facts);
+
+	if (facts->kind == PACKET_DATA && !verdict.cut && !verdict.delay_ns)
+		return verdict;
+	list_for_each(tap, &taps, struct tap, link)
+		if (tap->tracing && concerns(parties, tap))
+			draw(tap, ladder_arrow(&tap->ladder, os_now_ns(), facts, arrow, &verdict));
+	return verdict;
+}
+
+bool cm_tap_captures(struct tap_parties parties)
+{
+	list_for_each(tap, &taps, struct tap, link)
+		if (tap->capturing && concerns(parties, tap))
+			return true;
+	return false;
+}
+
+void cm_tap_frame(struct tap_parties parties, const uint8_t *bytes, size_t size)
+{
+	struct tap_frame frame;
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	frame.seconds = now.tv_sec;
+	frame.microseconds = now.tv_nsec / (long)NS_PER_US;
+	memcpy(frame.bytes, bytes, size);
+	list_for_each(tap, &taps, struct tap, link)
+		if (tap->capturing && concerns(parties, tap))
+			emit(tap, TAP_FRAME, &frame, offsetof(struct tap_frame, bytes) + size);
+}
+
+void cm_tap_capture(const struct tapped_packet *tapped)
+{
+	if (!cm_tap_captures(parties_of(tapped)))
+		return;
+
 	const struct roce_route route = { .source = tapped->packet.source,
 					  .destination = tapped->packet.destination,
 					  .source_port = GSI_SOURCE_PORT,
@@ -106,22 +166,11 @@ static void capture(struct tap *tap, const struct tapped_packet *tapped)
 					  /* Wireshark marks IPv6 without one as an error. */
 					  .udp_checksum = !gid_is_ipv4(&tapped->packet.source) };
 	const struct roce_packet packet = cm_remote_packet(&tapped->packet, tapped->psn);
-	struct tap_frame frame;
-	struct timespec now;
-	int size = roce_frame_encode(&route, &packet, frame.bytes, sizeof frame.bytes);
+	uint8_t frame[TAP_MAX_FRAME];
+	int size = roce_frame_encode(&route, &packet, frame, sizeof frame);
 
 	assert(size > 0);
-	clock_gettime(CLOCK_REALTIME, &now);
-	frame.seconds = now.tv_sec;
-	frame.microseconds = now.tv_nsec / (long)NS_PER_US;
-	emit(tap, TAP_FRAME, &frame, offsetof(struct tap_frame, bytes) + size);
-}
-
-void cm_tap_capture(const struct tapped_packet *packet)
-{
-	list_for_each(tap, &taps, struct tap, link)
-		if (tap->capturing && concerns(packet, tap))
-			capture(tap, packet);
+	cm_tap_frame(parties_of(tapped), frame, size);
 }
 
 void cm_tap_arrive(const struct tapped_packet *packet)
@@ -146,6 +195,19 @@ static void describe_step(const struct cm_trace *step, char text[LADDER_LINE_SIZ
 		 step->remark ? ": " : "", step->remark ? step->remark : "");
 }
 
+void cm_tap_note(uint64_t owner, const char *node, bool asker, const char *text)
+{
+	list_for_each(tap, &taps, struct tap, link)
+		if (tap->tracing && covers(tap, owner))
+			draw(tap, ladder_note(&tap->ladder, os_now_ns(), node, asker, text));
+}
+
+static bool begins_to_ask(const char *state)
+{
+	return state && (strcmp(state, "REQ_SENT") == 0 || strcmp(state, "SIDR_REQ_SENT") == 0 ||
+			 strcmp(state, "CONNECTING") == 0);
+}
+
 void cm_tap_step(const struct node *node, const struct cm_trace *step)
 {
 	uint32_t id = step->local_id ? step->local_id : arriving_at;
@@ -154,8 +216,7 @@ void cm_tap_step(const struct node *node, const struct cm_trace *step)
 	list_for_each(tap, &taps, struct tap, link) {
 		if (!tap->tracing || !covers(tap, step->owner))
 			continue;
-		if (step->to &&
-		    (strcmp(step->to, "REQ_SENT") == 0 || strcmp(step->to, "SIDR_REQ_SENT") == 0))
+		if (begins_to_ask(step->to))
 			ladder_mark_asker(&tap->ladder, step->local_id);
 		describe_step(step, text);
 		draw(tap, ladder_note(&tap->ladder, os_now_ns(), node->id.name,
@@ -221,6 +282,8 @@ static int take_rules(struct tap *tap, struct run_options *options)
 	for (const char *text = NULL; (text = run_option(options, "fault", text));) {
 		if (fault_rule_parse(&rule, text, error) < 0)
 			return run_refuse(options, "--fault: %s", error);
+		if (fault_rule_check(&rule, fabric.kind, error) < 0)
+			return run_refuse(options, "--fault '%s': %s", rule.text, error);
 		if (fault_set_add(&tap->faults, &rule) < 0)
 			return run_refuse(options, "--fault: a run may have up to %d rules",
 					  FAULT_MAX_RULES);

@@ -8,7 +8,7 @@
 #include "cm/id.h"
 #include "daemon/client.h"
 #include "daemon/node.h"
-#include "tap/fault_set.h"
+#include "tap/ladder.h"
 
 struct tapped_packet {
 	struct cm_packet packet;
@@ -33,5 +33,20 @@ void cm_tap_arrive(const struct tapped_packet *packet);
 /* For a packet that will not arrive. */
 void cm_tap_capture(const struct tapped_packet *packet);
 
+/* For what is no MAD: the owners at its two ends. */
+struct tap_parties {
+	uint64_t one, other;
+};
+
+bool cm_tap_has_rule_for(struct tap_parties parties, unsigned kind);
+bool cm_tap_captures(struct tap_parties parties);
+/* Data is drawn only if a rule strikes it. */
+struct fault_verdict cm_tap_judge_arrow(struct tap_parties parties,
+					const struct packet_facts *facts,
+					const struct ladder_arrow *arrow);
+/* From its IP header on. */
+void cm_tap_frame(struct tap_parties parties, const uint8_t *bytes, size_t size);
+
+void cm_tap_note(uint64_t owner, const char *node, bool asker, const char *text);
 void cm_tap_step(const struct node *node, const struct cm_trace *step);
 void cm_tap_event(const struct client *client, bool is_request, const struct cm_event *event);

@@ -45,7 +45,7 @@ static int take(int *fd)
 
 int netdev_open(struct node *node, int fds[CORE_NETDEV_FDS])
 {
-	struct netdev *netdev = malloc(sizeof *netdev);
+	struct netdev *netdev = calloc(1, sizeof *netdev);
 
 	if (!netdev)
 		return -ENOMEM;
@@ -54,7 +54,10 @@ int netdev_open(struct node *node, int fds[CORE_NETDEV_FDS])
 	netdev->questions_fd = take(&fds[CORE_FD_QUESTIONS]);
 	netdev->news = (struct watch){ take(&fds[CORE_FD_NEWS]), news_ready };
 
-	int error = slot_sockets_open(&netdev->sockets, node, take(&fds[CORE_FD_UDP]));
+	/* An iWARP node has no port of its own, and its slots stay without sockets. */
+	int error = node->id.device.kind == DEVICE_ROCE
+			    ? slot_sockets_open(&netdev->sockets, node, take(&fds[CORE_FD_UDP]))
+			    : 0;
 
 	if (!error)
 		error = netlink_subscribe(netdev->news.fd);

@@ -93,6 +93,11 @@ static void put_gid(struct tree *tree, int index, const struct gid *gid)
 	put_numbered(tree, index, line);
 }
 
+static bool is_iwarp(const struct node_identity *id)
+{
+	return id->device.kind == DEVICE_IWARP;
+}
+
 static void put_gids(struct tree *tree, const struct node_identity *id)
 {
 	enter(tree, "gids");
@@ -102,7 +107,10 @@ static void put_gids(struct tree *tree, const struct node_identity *id)
 	enter(tree, "gid_attrs");
 	enter(tree, "types");
 	for (int i = 0; i < id->device.gid_count; i++)
-		put_numbered(tree, i, gid_is_zero(&id->device.gids[i].gid) ? NULL : "RoCE v2");
+		put_numbered(tree, i,
+			     gid_is_zero(&id->device.gids[i].gid) ? NULL
+			     : is_iwarp(id)			  ? "IB/RoCE v1"
+								  : "RoCE v2");
 	leave(tree);
 	enter(tree, "ndevs");
 	for (int i = 0; i < id->device.gid_count; i++)
@@ -144,7 +152,7 @@ static void put_adapter(struct tree *tree, const struct node_identity *id)
 
 	enter(tree, "infiniband");
 	enter(tree, id->device.name);
-	put(tree, "node_type", "1: CA\n");
+	put(tree, "node_type", "%s\n", is_iwarp(id) ? "4: RNIC" : "1: CA");
 	put(tree, "node_guid", "%s\n", guid_text(id->device.guid, guid));
 	put(tree, "sys_image_guid", "%s\n", guid);
 	put(tree, "node_desc", "%s %s\n", id->name, id->device.name);

@@ -198,9 +198,13 @@ void cm_channels_lose_daemon(void)
 
 	list_for_each(channel, &channels, struct cm_channel, in_process) {
 		/* A request has no uid until it is accepted, and finds out by trying that. */
-		list_for_each(id, &channel->object.children, struct ref, link)
-			if (cm_record_of(id->holder)->uid)
-				cm_pending_new(cm_record_of(id->holder), &removal);
+		list_for_each(id, &channel->object.children, struct ref, link) {
+			struct cm_record *record = cm_record_of(id->holder);
+
+			cm_record_return(record, -ENODEV);
+			if (record->uid)
+				cm_pending_new(record, &removal);
+		}
 		wake_sleepers(channel);
 	}
 }

@@ -4,8 +4,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/capability.h>
+#include <stdlib.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+#include "control/mpa_wishes.h"
 
 static bool may_bind_low_ports(void)
 {
@@ -56,7 +59,8 @@ int cm_client_create(struct cm_channel *channel, uint64_t uid, enum cm_port_spac
 				    .qp_type = qp_type,
 				    .privileged = may_bind_low_ports() };
 
-	if (!cm_port_space_name(space))
+	if (!cm_port_space_name(space) ||
+	    mpa_wishes_parse(&origin.mpa, getenv(MPA_WISHES_VARIABLE)))
 		return -EINVAL;
 	if (space != CM_SPACE_IB)
 		origin.qp_type = space == CM_SPACE_TCP ? IBV_QPT_RC : IBV_QPT_UD;
@@ -113,7 +117,9 @@ int cm_client_call(struct cm_channel *channel, uint32_t handle, struct cm_comman
 	struct cm_record *record;
 	int status = enter(channel, handle, &record);
 
-	return leave(status < 0 ? status : call(record, command));
+	if (status == 0)
+		status = call(record, command);
+	return leave(status == -EINPROGRESS ? cm_record_await_return(record) : status);
 }
 
 int cm_client_accept(struct cm_channel *channel, uint32_t handle, uint64_t uid,
@@ -125,9 +131,9 @@ int cm_client_accept(struct cm_channel *channel, uint32_t handle, uint64_t uid,
 
 	if (status == 0)
 		status = call(record, &command);
-	if (status == 0)
+	if (status == 0 || status == -EINPROGRESS)
 		record->uid = uid;
-	return leave(status);
+	return leave(status == -EINPROGRESS ? cm_record_await_return(record) : status);
 }
 
 int cm_client_bind_native(struct cm_channel *channel, uint32_t handle)

@@ -9,6 +9,8 @@
  *   -EACCES  on a channel inherited through fork;
  *   -ENODEV  once the daemon has died, of which each id is told by DEVICE_REMOVAL. Ids can still
  *            be queried and destroyed then.
+ *
+ * On iWARP a connect waits for TCP, and an accept until the QP has its stream.
  */
 #pragma once
 

@@ -25,6 +25,7 @@ void cm_unlock(void)
 
 static void forget(struct cm_record *record)
 {
+	cm_record_return(record, -ECONNABORTED);
 	object_release(&record->in_parent);
 	cm_handles_remove(&record_handles, record->handle);
 	if (record->hh.tbl)
@@ -56,6 +57,33 @@ static int create_record(struct object *parent, const struct cm_origin *origin,
 	else
 		*created = record;
 	return error;
+}
+
+int cm_record_await_return(struct cm_record *record)
+{
+	struct cm_caller caller;
+	int cancellation;
+
+	sem_init(&caller.wake, 0, 0);
+	record->caller = &caller;
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
+	cm_unlock();
+	while (sem_wait(&caller.wake) < 0)
+		;
+	cm_lock();
+	pthread_setcancelstate(cancellation, NULL);
+	sem_destroy(&caller.wake);
+	// NOLINTNEXTLINE(clang-analyzer-core.StackAddressEscape): whoever woke us has cleared it
+	return caller.status;
+}
+
+void cm_record_return(struct cm_record *record, int status)
+{
+	if (!record->caller)
+		return;
+	record->caller->status = status;
+	sem_post(&record->caller->wake);
+	record->caller = NULL;
 }
 
 int cm_record_new(struct cm_channel *channel, const struct cm_origin *origin,
@@ -204,6 +232,16 @@ static int queue_join(struct cm_record *record, const struct cm_event *event)
 		pending->membership = membership;
 	}
 	return 0;
+}
+
+void cm_records_return(const struct cm_update *update)
+{
+	struct cm_record *record = record_of_key(update->key);
+
+	if (!record)
+		return;
+	take_snapshot(record, update);
+	cm_record_return(record, update->event.status);
 }
 
 int cm_records_update(const struct cm_update *update)

@@ -26,6 +26,12 @@ struct cm_channel {
 	bool inherited;
 };
 
+/* A thread in a call that the daemon has yet to finish. */
+struct cm_caller {
+	sem_t wake;
+	int status;
+};
+
 struct cm_record {
 	struct object object; /* the parent of memberships, and of requests not yet taken */
 	struct ref in_parent;
@@ -34,6 +40,7 @@ struct cm_record {
 	uint32_t handle;
 	struct cm_channel *channel; /* NULL for a request that has not been taken */
 	struct list events;
+	struct cm_caller *caller;
 	int events_taken;
 	bool in_daemon;
 	bool port_is_public; /* the program chose it, or listens on it */
@@ -89,6 +96,14 @@ MUST_USE int cm_membership_find(uint32_t handle, struct cm_membership **membersh
 
 /* Also moves its waiting events. Fails, changing nothing, if `channel` is dying. */
 MUST_USE int cm_record_move(struct cm_record *record, struct cm_channel *channel);
+
+/*
+ * Waits for the end of a call that gave -EINPROGRESS. The lock is released meanwhile, so that other
+ * threads are not held up; if one destroys the id, this gives -ECONNABORTED and `record` is gone.
+ */
+MUST_USE int cm_record_await_return(struct cm_record *record);
+void cm_record_return(struct cm_record *record, int status);
+void cm_records_return(const struct cm_update *update);
 
 /* Takes in what the daemon says. -ENOMEM changes nothing, so it can be tried again. */
 MUST_USE int cm_records_update(const struct cm_update *update);

@@ -57,6 +57,13 @@ static void take_notice(const struct cm_update *update)
 	}
 }
 
+static void take_return(const struct cm_update *update)
+{
+	cm_lock();
+	cm_records_return(update);
+	cm_unlock();
+}
+
 static void *read_notices(void *unused)
 {
 	struct cm_update update;
@@ -69,6 +76,8 @@ static void *read_notices(void *unused)
 			break;
 		if (notice.type == CM_NOTICE)
 			take_notice(&update);
+		else if (notice.type == CM_RETURN)
+			take_return(&update);
 	}
 	cm_lock();
 	state = LOST;
@@ -98,6 +107,35 @@ static int open_session(void)
 	return error;
 }
 
+/* Only here can they be made in the node's namespace. It may lack a family, and do without. */
+static int make_sockets(const struct cm_sockets *wanted, struct control_message *message)
+{
+	for (unsigned i = 0; i < wanted->count; i++) {
+		int fd = socket(wanted->families[i], SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+		if (fd >= 0)
+			message->fds[message->fd_count++] = fd;
+		else if (errno != EAFNOSUPPORT)
+			return -errno;
+	}
+	return 0;
+}
+
+/* `update` has the sockets to send along, if any, and gets the reply. */
+static int exchange(struct cm_command *command, struct cm_update *update)
+{
+	struct control_message request = CONTROL_MESSAGE(CM_CALL, command, );
+	int status = make_sockets(&update->wanted, &request);
+
+	*update = (struct cm_update){ 0 };
+	if (status == 0)
+		status = control_call(&connection, &request, &CONTROL_BUFFER(update));
+	control_close_fds(&request);
+	command->round++;
+	/* Without a snapshot, this one is our own socket's. */
+	return status == -ECONNRESET && !update->version ? -ENODEV : status;
+}
+
 int cm_session_call(struct cm_record *record, struct cm_command *command)
 {
 	struct cm_update update = { 0 };
@@ -107,11 +145,9 @@ int cm_session_call(struct cm_record *record, struct cm_command *command)
 		return status;
 	command->id = record->origin;
 	record->in_daemon = true;
-	status = control_call(&connection, &CONTROL_MESSAGE(CM_CALL, command, ),
-			      &CONTROL_BUFFER(&update));
-	/* No REJ is an errno here, so this one is the socket's. */
-	if (status == -ECONNRESET)
-		return -ENODEV;
+	do
+		status = exchange(command, &update);
+	while (status == -ENOTSOCK && update.wanted.count);
 	return cm_records_update(&update) < 0 ? -ENOMEM : status;
 }
 

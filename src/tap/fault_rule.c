@@ -13,7 +13,8 @@
 
 #define DEFAULT_BY_NS (200 * NS_PER_MS)
 #define MAX_BY_NS (3600 * NS_PER_S)
-#define CM_KINDS ((1U << CM_MAD_KINDS) - 1)
+#define MAD_KINDS ((1U << CM_MAD_KINDS) - 1)
+#define CM_KINDS (MAD_KINDS | 1U << PACKET_MPA_REQ | 1U << PACKET_MPA_REP)
 
 enum { TARGET_CM = PACKET_KIND_COUNT, TARGET_COUNT };
 enum key { KEY_BY, KEY_NTH, KEY_COUNT, KEY_RATE, KEY_FROM, KEY_TO, KEYS };
@@ -27,15 +28,16 @@ struct vocabulary {
 
 static const struct vocabulary actions = {
 	"action",
-	(const char *const[]){ "drop", "duplicate", "delay", "reorder", NULL },
-	(const char *const[]){ "corrupt", "close", "reset", "kill", "unplug", "fail", NULL },
+	(const char *const[]){ "drop", "duplicate", "delay", "reorder", "close", "reset", NULL },
+	(const char *const[]){ "corrupt", "kill", "unplug", "fail", NULL },
 };
 
 static const struct vocabulary targets = {
 	"target",
 	(const char *const[]){ "REQ", "MRA", "REJ", "REP", "RTU", "DREQ", "DREP", "SIDR_REQ",
-			       "SIDR_REP", "LAP", "APR", [TARGET_CM] = "cm", NULL },
-	(const char *const[]){ "sa", "data", "ack", "MPA_REQ", "MPA_REP", "completion", NULL },
+			       "SIDR_REP", "LAP", "APR", "MPA_REQ", "MPA_REP",
+			       "data", [TARGET_CM] = "cm", NULL },
+	(const char *const[]){ "sa", "ack", "completion", NULL },
 };
 
 static const struct vocabulary keys = {
@@ -181,7 +183,7 @@ static int parse_key(struct fault_rule *rule, char *word, bool given[KEYS], char
 		return fail(error, "'%s' is given twice", word);
 	given[key] = true;
 	if (key == KEY_BY && rule->action == FAULT_DROP)
-		return fail(error, "'%s' goes with duplicate, delay or reorder, not drop", word);
+		return fail(error, "'%s' goes with every action but drop", word);
 
 	const char *wanted = set_key(rule, key, value ? value : "");
 
@@ -232,4 +234,28 @@ int fault_rule_parse(struct fault_rule *rule, const char *text, char error[FAULT
 	if (given[KEY_NTH] && !given[KEY_COUNT] && !given[KEY_RATE])
 		rule->count = 1;
 	return 0;
+}
+
+int fault_rule_check(const struct fault_rule *rule, enum device_kind kind,
+		     char error[FAULT_ERROR_SIZE])
+{
+	const char *action = actions.words[rule->action];
+	const char *target = targets.words[__builtin_ctz(rule->kinds)];
+	bool cuts = rule->action == FAULT_CLOSE || rule->action == FAULT_RESET;
+
+	error[0] = '\0';
+	if (kind == DEVICE_IWARP && !cuts && rule->action != FAULT_DELAY)
+		return fail(error, "TCP would hide a '%s'; on iwarp use close, reset or delay",
+			    action);
+	if (kind == DEVICE_IWARP && !(rule->kinds & ~MAD_KINDS))
+		return fail(error, "iwarp sends no %s; use MPA_REQ, MPA_REP, data or cm", target);
+	if (kind == DEVICE_IWARP)
+		return 0;
+	if (cuts)
+		return fail(error, "'%s' ends a TCP connection, so it needs --device iwarp",
+			    action);
+	if (rule->kinds == 1U << PACKET_DATA)
+		return fail(error, "the target '%s' is not built yet, except for --device iwarp",
+			    target);
+	return rule->kinds & MAD_KINDS ? 0 : fail(error, "only --device iwarp sends an %s", target);
 }

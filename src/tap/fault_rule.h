@@ -4,15 +4,24 @@
  */
 #pragma once
 
+#include "base/device_info.h"
 #include "wire/cm_mad.h"
 
-enum fault_action { FAULT_DROP, FAULT_DUPLICATE, FAULT_DELAY, FAULT_REORDER, FAULT_ACTION_COUNT };
+enum fault_action {
+	FAULT_DROP,
+	FAULT_DUPLICATE,
+	FAULT_DELAY,
+	FAULT_REORDER,
+	FAULT_CLOSE,
+	FAULT_RESET,
+	FAULT_ACTION_COUNT
+};
 
 /*
  * A packet's kind is what rules can tell of it, and a target is a set of kinds. The first kinds are
  * those of enum cm_mad_kind.
  */
-enum { PACKET_KIND_COUNT = CM_MAD_KINDS };
+enum { PACKET_MPA_REQ = CM_MAD_KINDS, PACKET_MPA_REP, PACKET_DATA, PACKET_KIND_COUNT };
 
 enum {
 	FAULT_RULE_SIZE = 256, /* of a rule's text, with its terminator */
@@ -23,15 +32,19 @@ enum {
 
 struct fault_rule {
 	enum fault_action action;
-	uint32_t kinds;	   /* a bit for each kind of packet */
-	uint64_t by_ns;	   /* how late the packet or its copy comes; for reorder, at the latest */
-	uint32_t nth;	   /* the first match that may be hit, from 1 */
-	uint32_t count;	   /* the most hits, or 0 for no limit */
-	uint32_t rate_ppm; /* the chance of a hit */
+	uint32_t kinds; /* a bit for each kind of packet */
+	uint64_t by_ns; /* how late the packet, its copy or the cut comes; for reorder, at most */
+	uint32_t nth;	/* the first match that may be hit, from 1 */
+	uint32_t count; /* the most hits, or 0 for no limit */
+	uint32_t rate_ppm;				 /* the chance of a hit */
 	char from[FAULT_NODE_SIZE], to[FAULT_NODE_SIZE]; /* empty for any node */
 	char text[FAULT_RULE_SIZE];			 /* as written, and printable */
 };
 
 /* On -EINVAL, `error` is one printable line that quotes the bad word and says what is allowed. */
 MUST_USE int fault_rule_parse(struct fault_rule *rule, const char *text,
+			      char error[FAULT_ERROR_SIZE]);
+
+/* Fails in the same way for a rule that cannot be carried out on that kind of adapter. */
+MUST_USE int fault_rule_check(const struct fault_rule *rule, enum device_kind kind,
 			      char error[FAULT_ERROR_SIZE]);

@@ -48,6 +48,12 @@ static void apply(const struct fault_rule *rule, struct fault_verdict *verdict)
 	case FAULT_REORDER:
 		verdict->reorder_ns = MAX_OF(verdict->reorder_ns, rule->by_ns);
 		break;
+	case FAULT_CLOSE:
+	case FAULT_RESET:
+		verdict->cut = rule->action == FAULT_CLOSE ? FAULT_CUT_CLOSE : FAULT_CUT_RESET;
+		verdict->cut_after_ns = rule->by_ns;
+		verdict->drop = !rule->by_ns;
+		break;
 	default:
 		*verdict = (struct fault_verdict){ .drop = true };
 	}

@@ -29,18 +29,23 @@ struct packet_facts {
 	const char *from, *to; /* the nodes' names */
 };
 
+enum fault_cut { FAULT_CUT_NONE, FAULT_CUT_CLOSE, FAULT_CUT_RESET };
+
 /* What is to become of a packet. All zeroes lets it pass. */
 struct fault_verdict {
 	bool drop;
 	uint32_t copies;	/* besides the packet itself */
 	uint64_t copy_delay_ns; /* after the packet itself */
 	uint64_t delay_ns;
-	uint64_t reorder_ns; /* how long it waits to be overtaken */
+	uint64_t reorder_ns;   /* how long it waits to be overtaken */
+	enum fault_cut cut;    /* of its TCP connection */
+	uint64_t cut_after_ns; /* after the packet; with 0 the cut comes in its place */
 };
 
 /* -E2BIG once the set has FAULT_MAX_RULES. */
 MUST_USE int fault_set_add(struct fault_set *set, const struct fault_rule *rule);
 
-/* Adds the rules' decisions to `verdict`, in order. A dropped packet is shown to no later rule. */
+/* Adds the rules' decisions to `verdict`, in order. A packet that is lost is shown to no later
+ * rule. */
 void fault_set_judge(struct fault_set *set, const struct packet_facts *packet,
 		     struct fault_verdict *verdict);

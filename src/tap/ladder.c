@@ -75,8 +75,12 @@ static void draw_arrow(char arrow[ARROW_WIDTH + 1], const char *label, bool righ
 
 static void append_faults(struct ladder *ladder, const struct fault_verdict *verdict)
 {
-	if (verdict->drop)
-		append(ladder, "  [dropped]");
+	const char *cut = verdict->cut == FAULT_CUT_RESET ? "reset" : "closed";
+
+	if (verdict->cut_after_ns)
+		append(ladder, "  [%s %g ms later]", cut, in_ms(verdict->cut_after_ns));
+	else if (verdict->drop)
+		append(ladder, "  [%s]", verdict->cut ? cut : "dropped");
 	if (verdict->delay_ns)
 		append(ladder, "  [delayed by %g ms]", in_ms(verdict->delay_ns));
 	if (verdict->reorder_ns)
@@ -87,20 +91,30 @@ static void append_faults(struct ladder *ladder, const struct fault_verdict *ver
 		append(ladder, "  [duplicated]");
 }
 
+const char *ladder_arrow(struct ladder *ladder, uint64_t now_ns, const struct packet_facts *facts,
+			 const struct ladder_arrow *arrow, const struct fault_verdict *verdict)
+{
+	char shaft[ARROW_WIDTH + 1];
+	bool right = arrow->goes_right;
+
+	draw_arrow(shaft, arrow->label, right, verdict->drop);
+	begin_line(ladder, now_ns, right ? facts->from : facts->to, shaft,
+		   right ? facts->to : facts->from);
+	append(ladder, "%s", arrow->description);
+	append_faults(ladder, verdict);
+	return ladder->line;
+}
+
 const char *ladder_message(struct ladder *ladder, uint64_t now_ns, const struct packet_facts *facts,
 			   const struct cm_mad *mad, const struct fault_verdict *verdict)
 {
 	const char *name = cm_mad_name(mad->kind);
-	char arrow[ARROW_WIDTH + 1], description[LADDER_LINE_SIZE];
-	bool right = goes_right(ladder, mad);
+	char description[LADDER_LINE_SIZE];
+	const struct ladder_arrow arrow = { name, description + strlen(name) + 1,
+					    goes_right(ladder, mad) };
 
-	draw_arrow(arrow, name, right, verdict->drop);
-	begin_line(ladder, now_ns, right ? facts->from : facts->to, arrow,
-		   right ? facts->to : facts->from);
 	cm_mad_describe(mad, description, sizeof description);
-	append(ladder, "%s", description + strlen(name) + 1);
-	append_faults(ladder, verdict);
-	return ladder->line;
+	return ladder_arrow(ladder, now_ns, facts, &arrow, verdict);
 }
 
 const char *ladder_note(struct ladder *ladder, uint64_t now_ns, const char *node, bool asker,

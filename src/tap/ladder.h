@@ -25,9 +25,16 @@ struct ladder {
 void ladder_mark_asker(struct ladder *ladder, uint32_t communication_id);
 bool ladder_is_asker(const struct ladder *ladder, uint32_t communication_id);
 
-/* Both give a line without its newline, valid until the next. */
+struct ladder_arrow {
+	const char *label, *description;
+	bool goes_right;
+};
+
+/* All give a line without its newline, valid until the next. */
 const char *ladder_message(struct ladder *ladder, uint64_t now_ns, const struct packet_facts *facts,
 			   const struct cm_mad *mad, const struct fault_verdict *verdict);
+const char *ladder_arrow(struct ladder *ladder, uint64_t now_ns, const struct packet_facts *facts,
+			 const struct ladder_arrow *arrow, const struct fault_verdict *verdict);
 
 /* Something that happened on one side. */
 const char *ladder_note(struct ladder *ladder, uint64_t now_ns, const char *node, bool asker,

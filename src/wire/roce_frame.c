@@ -4,27 +4,18 @@
 #include <netinet/in.h>
 
 #include "wire/crc32.h"
-#include "wire/cursor.h"
+#include "wire/ip_header.h"
 
 enum {
-	IPV4_SIZE = 20,
-	IPV6_SIZE = 40,
 	UDP_SIZE = 8,
-	IPV4_FIRST_BYTE = 0x45, /* the version, and a header without options */
-	IPV4_DONT_FRAGMENT = 0x4000,
-	IPV4_CHECKSUM_OFFSET = 10,
 	UDP_CHECKSUM_OFFSET = 6,
-	IPV4_ADDRESS_SIZE = 4,
-	IPV6_VERSION = 6,
-	FLOW_LABEL_BITS = 20,
-	FLOW_LABEL_MASK = (1 << FLOW_LABEL_BITS) - 1,
 	LRH_SIZE = 8, /* InfiniBand's link header, which the ICRC counts as all ones */
 	BTH_CONGESTION_OFFSET = 4,
 };
 
 static size_t headers_size(const struct roce_route *route)
 {
-	return (gid_is_ipv4(&route->destination) ? IPV4_SIZE : IPV6_SIZE) + UDP_SIZE;
+	return ip_header_size(&route->destination) + UDP_SIZE;
 }
 
 /* Both checksums are written as `checksum`. */
@@ -33,26 +24,15 @@ static void write_headers(struct writer *writer, const struct roce_route *route,
 {
 	uint16_t udp_size = UDP_SIZE + packet_size + ROCE_ICRC_SIZE;
 
-	if (gid_is_ipv4(&route->destination)) {
-		write_u8(writer, IPV4_FIRST_BYTE);
-		write_u8(writer, route->traffic_class);
-		write_be16(writer, IPV4_SIZE + udp_size);
-		write_be16(writer, route->ip_id);
-		write_be16(writer, IPV4_DONT_FRAGMENT);
-		write_u8(writer, route->hop_limit);
-		write_u8(writer, IPPROTO_UDP);
-		write_be16(writer, checksum);
-		write_bytes(writer, route->source.raw + GID_IPV4_OFFSET, IPV4_ADDRESS_SIZE);
-		write_bytes(writer, route->destination.raw + GID_IPV4_OFFSET, IPV4_ADDRESS_SIZE);
-	} else {
-		write_be32(writer, (IPV6_VERSION << 8 | route->traffic_class) << FLOW_LABEL_BITS |
-					   (route->flow_label & FLOW_LABEL_MASK));
-		write_be16(writer, udp_size);
-		write_u8(writer, IPPROTO_UDP);
-		write_u8(writer, route->hop_limit);
-		write_bytes(writer, &route->source, sizeof route->source);
-		write_bytes(writer, &route->destination, sizeof route->destination);
-	}
+	ip_header_write(writer, &(struct ip_header){ .source = &route->source,
+						     .destination = &route->destination,
+						     .flow_label = route->flow_label,
+						     .payload_size = udp_size,
+						     .id = route->ip_id,
+						     .checksum = checksum,
+						     .protocol = IPPROTO_UDP,
+						     .traffic_class = route->traffic_class,
+						     .hop_limit = route->hop_limit });
 	write_be16(writer, route->source_port);
 	write_be16(writer, ROCE_UDP_PORT);
 	write_be16(writer, udp_size);
@@ -78,30 +58,6 @@ uint32_t roce_icrc(const struct roce_route *route, const uint8_t *packet, size_t
 			    packet + ROCE_BTH_SIZE, size - ROCE_BTH_SIZE);
 }
 
-/* The Internet checksum (RFC 1071) of an even number of bytes and of `sum`, stored at `field`. */
-static void fill_checksum(uint8_t *field, const uint8_t *bytes, size_t size, uint32_t sum)
-{
-	struct reader reader = reader_over(bytes, size);
-	struct writer writer = writer_over(field, sizeof(uint16_t));
-
-	while (reader.left)
-		sum += read_be16(&reader);
-	while (sum > UINT16_MAX)
-		sum = (sum & UINT16_MAX) + (sum >> 16);
-	/* Of the two ways to write zero, UDP takes the plain one for "none". */
-	write_be16(&writer, sum == UINT16_MAX ? sum : ~sum);
-}
-
-/* The addresses come just before the UDP header, so they are summed in one go with it. */
-static void fill_udp_checksum(const struct roce_route *route, uint8_t *udp, size_t size)
-{
-	size_t addresses =
-		2 * (gid_is_ipv4(&route->destination) ? IPV4_ADDRESS_SIZE : sizeof(struct gid));
-
-	fill_checksum(udp + UDP_CHECKSUM_OFFSET, udp - addresses, addresses + size,
-		      IPPROTO_UDP + size);
-}
-
 int roce_frame_encode(const struct roce_route *route, const struct roce_packet *packet,
 		      uint8_t *buffer, size_t capacity)
 {
@@ -116,13 +72,12 @@ int roce_frame_encode(const struct roce_route *route, const struct roce_packet *
 	if (size < 0)
 		return size;
 	write_headers(&writer, route, size, 0);
-	if (gid_is_ipv4(&route->destination))
-		fill_checksum(buffer + IPV4_CHECKSUM_OFFSET, buffer, IPV4_SIZE, 0);
+	ip_fill_header_checksum(buffer);
 	write_span(&writer, size);
 	write_be32(&writer, __builtin_bswap32(roce_icrc(route, buffer + offset, size)));
 	if (route->udp_checksum)
-		fill_udp_checksum(route, buffer + offset - UDP_SIZE,
-				  UDP_SIZE + size + ROCE_ICRC_SIZE);
+		ip_fill_payload_checksum(buffer, IPPROTO_UDP, UDP_SIZE + size + ROCE_ICRC_SIZE,
+					 UDP_CHECKSUM_OFFSET);
 	return (int)(capacity - writer.left);
 }
 

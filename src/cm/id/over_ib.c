@@ -191,7 +191,8 @@ static int start_listening(struct cm_id *id)
 	struct cm_port *port = cm_id_port(id);
 	uint64_t service_id = cm_ip_service_id(id->params.space, id->source.port);
 
-	return port->listeners ? 0 : ib_cm_listen(id->node, service_id, screen, port, &port->service);
+	return port->listeners ? 0
+			       : ib_cm_listen(id->node, service_id, screen, port, &port->service);
 }
 
 static void stop_listening(struct cm_id *id)

@@ -1,4 +1,5 @@
-/* Ids over the iWARP CM: a port is a TCP port, and what the table tells becomes rdma_cm's events. */
+/* Ids over the iWARP CM: a port is a TCP port, and what the table tells becomes rdma_cm's events.
+ */
 #include <errno.h>
 
 #include "cm/id/state.h"

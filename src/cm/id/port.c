@@ -22,7 +22,7 @@ static void free_port(struct object *object)
 static const struct object_type port_type = { "port", free_port };
 
 struct cm_port *cm_node_find_port(const struct cm_node *node, enum cm_port_space space,
-				 uint16_t number)
+				  uint16_t number)
 {
 	return cm_index_find(&node->by[CM_BY_PORT], cm_key(space, number), struct cm_port, entry);
 }
@@ -110,7 +110,8 @@ static int pick_from(struct cm_id *id, uint16_t first, uint32_t count)
 	return -EADDRNOTAVAIL;
 }
 
-/* An id that may come to listen on TCP keeps clear of the ports that the kernel gives to clients. */
+/* An id that may come to listen on TCP keeps clear of the ports that the kernel gives to clients.
+ */
 static int pick_ephemeral(struct cm_id *id)
 {
 	bool may_listen = id->node->protocol->runs_on_tcp && id->destination.family == AF_UNSPEC;

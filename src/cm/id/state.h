@@ -68,8 +68,8 @@ struct cm_id {
 };
 
 /*
- * A way to connect. Only `listen`, `unlisten`, `connect` and `qp_attr` meet an id with no connection.
- * The first two find the id not counted among its port's listeners.
+ * A way to connect. Only `listen`, `unlisten`, `connect` and `qp_attr` meet an id with no
+ * connection. The first two find the id not counted among its port's listeners.
  */
 struct cm_protocol {
 	bool runs_on_tcp; /* so it has no path records or multicast, and shares TCP's ports */

@@ -10,7 +10,8 @@
 #include "cm/iw/table.h"
 
 struct iw_cm_owner {
-	/* `telling` is one of enum iw_cm_telling. This may step the connection, and let go of it. */
+	/* `telling` is one of enum iw_cm_telling. This may step the connection, and let go of it.
+	 */
 	void (*tell)(struct iw_cm_conn *conn, unsigned telling, int status);
 	struct cm_id *id;	/* NULL while it has none */
 	struct cm_id *listener; /* until the request has come */
@@ -46,7 +47,8 @@ struct iw_cm_conn {
 MUST_USE int iw_cm_create(struct cm_adapter *adapter, const struct iw_cm_owner *owner,
 			  const struct mpa_wishes *wishes, struct iw_cm_conn **conn);
 
-/* Gives what a call returns: -EINVAL for an empty cell, the action's error, or the cell's status. */
+/* Gives what a call returns: -EINVAL for an empty cell, the action's error, or the cell's status.
+ */
 int iw_cm_step(struct iw_cm_conn *conn, enum iw_cm_input input, const struct iw_cm_cause *cause);
 
 /* The owner lets go, with DESTROY or FORGET. */

@@ -32,6 +32,8 @@ struct mpa_frame mpa_make_rejection(const struct mpa_frame *request)
 	struct mpa_frame reply = reply_to(request);
 
 	reply.reject = true;
+	reply.ird = request->ord;
+	reply.ord = request->ird;
 	return reply;
 }
 

@@ -73,7 +73,7 @@ enum iw_cm_telling {
 /* What comes with an input. */
 struct iw_cm_cause {
 	const struct cm_conn_param *param; /* of a call */
-	int error; /* of REFUSED */
+	int error;			   /* of REFUSED */
 };
 
 /* An action that fails must have changed nothing, and the state then stays. */

@@ -39,23 +39,53 @@ static void every_key_is_read_in_any_case(void **state)
 	}
 	assert_int_equal(parse("reorder cm").by_ns, 200 * NS_PER_MS);
 	assert_int_equal(parse("duplicate cm").by_ns, 0);
-	assert_int_equal(parse("drop CM").kinds, (1U << PACKET_KIND_COUNT) - 1);
+	assert_int_equal(parse("drop CM").kinds, (1U << PACKET_DATA) - 1);
+}
+
+static void a_rule_must_suit_the_kind_of_adapter(void **state)
+{
+	/* The rule, and the beginning of its refusal on RoCE and on iWARP. */
+	static const char *const cases[][3] = {
+		{ "delay cm", "", "" },
+		{ "drop REQ", "", "TCP would hide a 'drop'; on iwarp use close, reset or delay" },
+		{ "delay RTU", "", "iwarp sends no RTU; use MPA_REQ, MPA_REP, data or cm" },
+		{ "close cm", "'close' ends a TCP connection, so it needs --device iwarp", "" },
+		{ "reset data by=1s", "'reset' ends a TCP connection", "" },
+		{ "delay mpa_rep", "only --device iwarp sends an MPA_REP", "" },
+		{ "delay data", "the target 'data' is not built yet", "" },
+	};
+	char error[FAULT_ERROR_SIZE];
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		const struct fault_rule rule = parse(cases[i][0]);
+
+		for (enum device_kind kind = DEVICE_ROCE; kind <= DEVICE_IWARP; kind++) {
+			const char *expected = cases[i][1 + kind];
+
+			assert_int_equal(fault_rule_check(&rule, kind, error),
+					 *expected ? -EINVAL : 0);
+			error[strlen(expected)] = '\0';
+			assert_string_equal(error, expected);
+		}
+	}
 }
 
 static void errors_quote_the_word_and_say_what_is_allowed(void **state)
 {
 	static const char *const cases[][2] = {
-		{ "", "the action is missing; use drop, duplicate, delay or reorder" },
-		{ "dorp REQ", "unknown action 'dorp'; use drop, duplicate, delay or reorder" },
+		{ "",
+		  "the action is missing; use drop, duplicate, delay, reorder, close or reset" },
+		{ "dorp REQ", "unknown action 'dorp'; use drop, duplicate, delay, reorder," },
 		{ "corrupt REQ", "the action 'corrupt' is not built yet; use drop," },
 		{ "drop", "the target is missing; use REQ, MRA," },
 		{ "drop RTS", "unknown target 'RTS'; use REQ, MRA, REJ, REP, RTU, DREQ, DREP, "
-			      "SIDR_REQ, SIDR_REP, LAP, APR or cm" },
-		{ "drop Data", "the target 'Data' is not built yet" },
+			      "SIDR_REQ, SIDR_REP, LAP, APR, MPA_REQ, MPA_REP, data or cm" },
+		{ "drop Ack", "the target 'Ack' is not built yet" },
 		{ "drop cm n=1", "unknown key 'n'; use by, nth, count, rate, from or to" },
 		{ "drop cm for=2s", "the key 'for' is not built yet" },
 		{ "drop cm nth=1 NTH=2", "'NTH' is given twice" },
-		{ "drop cm by=1s", "'by' goes with duplicate, delay or reorder" },
+		{ "drop cm by=1s", "'by' goes with every action but drop" },
 		{ "drop cm nth", "bad value in 'nth'; use a whole number" },
 		{ "drop cm nth=0", "bad value in 'nth=0'" },
 		{ "drop cm count=1.5", "bad value in 'count=1.5'" },
@@ -175,6 +205,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(every_key_is_read_in_any_case),
 		cmocka_unit_test(errors_quote_the_word_and_say_what_is_allowed),
+		cmocka_unit_test(a_rule_must_suit_the_kind_of_adapter),
 		cmocka_unit_test(keys_pick_the_matches),
 		cmocka_unit_test(a_seed_repeats_its_decisions_however_kinds_interleave),
 		cmocka_unit_test(a_rate_is_met_and_rules_decide_independently),

@@ -1,0 +1,189 @@
+/*
+ * A socket that an adapter has been given: control/stream_messages.h is the contract. An adapter
+ * that goes is taken to have reported the end of all its streams.
+ */
+#include <errno.h>
+#include <stdio.h>
+
+#include "daemon/adapter_service.h"
+#include "daemon/iw_host.h"
+
+static struct iw_socket *streams;
+
+int iw_stream_claim(struct iw_socket *socket, uint32_t qpn)
+{
+	if (!adapter_with_idle_qp(socket->node, qpn))
+		return -EINVAL;
+	socket->name.qpn = qpn;
+	adapter_qpn_hold(socket->node, qpn);
+	return 0;
+}
+
+static void fail_to_start(struct timer *timer)
+{
+	iw_cm_hear(container_of(timer, struct iw_socket, pause)->conn, IW_CM_ENDED);
+}
+
+void iw_stream_start(struct iw_socket *socket, const struct mpa_terms *terms)
+{
+	static uint64_t last_number;
+	struct client *adapter = adapter_with_idle_qp(socket->node, socket->name.qpn);
+
+	iw_socket_unwatch(socket);
+	socket->phase = IW_HANDED_OVER;
+	socket->name.number = ++last_number;
+	/* A peer that has replied without waiting for our request does not get it. */
+	timer_stop(&loop_timers, &socket->sending);
+	if (adapter)
+		HASH_ADD(hh, streams, name.number, sizeof socket->name.number, socket);
+	if (!socket->hh.tbl) {
+		iw_socket_pause(socket, 0, fail_to_start);
+		return;
+	}
+
+	const struct stream_start start = { socket->name, *terms,
+					    iw_line_taps(socket->line, socket->side) };
+
+	socket->adapter = adapter;
+	adapter_notify(adapter, &CONTROL_MESSAGE(STREAM_START, &start, .fd_count = 1,
+						 .fds = { socket->watch.fd }));
+}
+
+void iw_stream_stop(struct iw_socket *socket)
+{
+	struct client *adapter = socket->name.number
+					 ? socket->adapter
+					 : adapter_with_idle_qp(socket->node, socket->name.qpn);
+
+	if (adapter)
+		adapter_notify(adapter, &CONTROL_MESSAGE(STREAM_STOP, &socket->name, ));
+}
+
+void iw_stream_close(struct iw_socket *socket)
+{
+	iw_socket_hang_up(socket);
+	socket->conn = NULL;
+	if (!socket->adapter) {
+		iw_socket_free(socket);
+		return;
+	}
+	iw_stream_stop(socket);
+	timer_stop(&loop_timers, &socket->cutting);
+	control_close_fd(&socket->watch.fd);
+}
+
+bool iw_stream_leads_to(const struct node *node, const struct cm_address *destination)
+{
+	for (const struct iw_socket *socket = streams; socket; socket = socket->hh.next)
+		if (socket->conn && socket->node == node &&
+		    socket->call.destination.port == destination->port &&
+		    cm_address_same_host(&socket->call.destination, destination))
+			return true;
+	return false;
+}
+
+static void end(struct iw_socket *socket)
+{
+	// NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the table has this socket in it
+	HASH_DELETE(hh, streams, socket);
+	socket->adapter = NULL;
+	if (socket->conn)
+		iw_cm_hear(socket->conn, IW_CM_ENDED);
+	else
+		iw_socket_free(socket);
+}
+
+static struct iw_socket *find_stream(const struct client *client, uint64_t number)
+{
+	struct iw_socket *socket;
+
+	HASH_FIND(hh, streams, &number, sizeof number, socket);
+	return socket && socket->adapter == client ? socket : NULL;
+}
+
+static void note_ending(const struct iw_socket *socket, const struct stream_report *report)
+{
+	static const char *const reasons[STREAM_ENDINGS] = {
+		[STREAM_UNUSABLE_QP] = "the QP cannot take the stream",
+		[STREAM_CLOSED_BY_PEER] = "the peer has closed the stream",
+		[STREAM_BROKEN] = "the stream was reset",
+		[STREAM_TERMINATE_SENT] = "sent",
+		[STREAM_TERMINATE_RECEIVED] = "received",
+	};
+	char text[sizeof "received Terminate: layer 255, type 255, code 255"];
+	const char *reason = report->ending < STREAM_ENDINGS ? reasons[report->ending] : NULL;
+
+	if (report->ending == STREAM_TERMINATE_SENT ||
+	    report->ending == STREAM_TERMINATE_RECEIVED) {
+		snprintf(text, sizeof text, "%s Terminate: layer %u, type %u, code %u",
+			 reasons[report->ending], report->layer, report->type, report->code);
+		reason = text;
+	}
+	if (reason)
+		iw_line_note(socket->line, socket->side, reason);
+	if (report->ending == STREAM_CLOSED_BY_PEER || report->ending == STREAM_BROKEN)
+		iw_line_overhear_end(socket->line, socket->side, report->ending == STREAM_BROKEN);
+}
+
+void iw_streams_on_report(struct client *client, struct control_message *message)
+{
+	const struct stream_report *report = message->body;
+	struct iw_socket *socket = find_stream(client, report->name.number);
+
+	if (!socket)
+		return;
+	if (report->news == STREAM_ENDED) {
+		note_ending(socket, report);
+		end(socket);
+	} else if (socket->conn) {
+		iw_cm_hear(socket->conn,
+			   report->news == STREAM_STARTED ? IW_CM_STARTED : IW_CM_RTR_SEEN);
+	}
+}
+
+static enum iw_side sender_of(const struct iw_socket *socket, const struct stream_passage *passage)
+{
+	return passage->is_sent ? socket->side : iw_other_side(socket->side);
+}
+
+void iw_streams_on_judge(struct client *client, struct control_message *message)
+{
+	const struct stream_passage *passage = message->body;
+	struct iw_socket *socket = find_stream(client, passage->number);
+	struct fault_verdict verdict = { 0 };
+
+	if (socket)
+		verdict = iw_socket_judge(socket, sender_of(socket, passage), NULL);
+
+	const struct stream_verdict reply = {
+		.fate = verdict.cut == FAULT_CUT_RESET ? STREAM_RESET
+			: verdict.cut		       ? STREAM_CLOSE
+			: verdict.delay_ns	       ? STREAM_DELAY
+						       : STREAM_PASS,
+		.delay_ns = verdict.delay_ns,
+	};
+
+	client_reply(client, &CONTROL_MESSAGE(message->type, &reply, ));
+}
+
+void iw_streams_on_capture(struct client *client, struct control_message *message)
+{
+	const struct stream_capture *capture = message->body;
+	const struct iw_socket *socket = find_stream(client, capture->of.number);
+
+	if (socket)
+		iw_line_carry(socket->line, sender_of(socket, &capture->of), capture->bytes,
+			      message->size - offsetof(struct stream_capture, bytes));
+}
+
+void iw_streams_client_gone(struct client *client)
+{
+	struct iw_socket *socket, *next;
+
+	if (!client->state[SERVICE_ADAPTER])
+		return;
+	HASH_ITER(hh, streams, socket, next) {
+		if (socket->adapter == client)
+			end(socket);
+	}
+}
