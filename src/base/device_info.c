@@ -1,5 +1,8 @@
 #include "base/device_info.h"
 
+#include <endian.h>
+#include <net/ethernet.h>
+
 const struct device_limits device_limits_max = {
 	.max_mr_size = UINT64_MAX,
 	.max_msg_sz = UINT32_C(1) << 30,
@@ -22,3 +25,16 @@ const struct device_limits device_limits_max = {
 	.max_mcast_grp = 1024,
 	.max_mcast_qp_attach = 256,
 };
+
+void device_shown_gids(const struct device_info *info, struct device_gid gids[DEVICE_MAX_GIDS])
+{
+	uint64_t guid = htobe64(info->guid);
+
+	if (info->kind != DEVICE_IWARP) {
+		memcpy(gids, info->gids, sizeof info->gids);
+		return;
+	}
+	memset(gids, 0, sizeof info->gids);
+	memcpy(gids->gid.raw, &guid, ETH_ALEN);
+	gids->ifindex = info->gids->ifindex;
+}

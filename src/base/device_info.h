@@ -73,3 +73,11 @@ struct device_info {
 	struct device_gid gids[DEVICE_MAX_GIDS];
 	struct device_limits limits;
 };
+
+static inline uint32_t device_gid_table_length(const struct device_info *info)
+{
+	return info->kind == DEVICE_IWARP ? 1 : DEVICE_MAX_GIDS;
+}
+
+/* The table that programs see. On iWARP that is one entry: a MAC address, and then zeroes. */
+void device_shown_gids(const struct device_info *info, struct device_gid gids[DEVICE_MAX_GIDS]);

@@ -100,22 +100,23 @@ static bool is_iwarp(const struct node_identity *id)
 
 static void put_gids(struct tree *tree, const struct node_identity *id)
 {
+	const char *type = is_iwarp(id) ? "IB/RoCE v1" : "RoCE v2";
+	int count = (int)device_gid_table_length(&id->device);
+	struct device_gid gids[DEVICE_MAX_GIDS];
+
+	device_shown_gids(&id->device, gids);
 	enter(tree, "gids");
-	for (int i = 0; i < DEVICE_MAX_GIDS; i++)
-		put_gid(tree, i, &id->device.gids[i].gid);
+	for (int i = 0; i < count; i++)
+		put_gid(tree, i, &gids[i].gid);
 	leave(tree);
 	enter(tree, "gid_attrs");
 	enter(tree, "types");
-	for (int i = 0; i < id->device.gid_count; i++)
-		put_numbered(tree, i,
-			     gid_is_zero(&id->device.gids[i].gid) ? NULL
-			     : is_iwarp(id)			  ? "IB/RoCE v1"
-								  : "RoCE v2");
+	for (int i = 0; i < MIN_OF(count, id->device.gid_count); i++)
+		put_numbered(tree, i, gid_is_zero(&gids[i].gid) ? NULL : type);
 	leave(tree);
 	enter(tree, "ndevs");
-	for (int i = 0; i < id->device.gid_count; i++)
-		put_numbered(tree, i,
-			     gid_is_zero(&id->device.gids[i].gid) ? NULL : id->interfaces[i]);
+	for (int i = 0; i < MIN_OF(count, id->device.gid_count); i++)
+		put_numbered(tree, i, gid_is_zero(&gids[i].gid) ? NULL : id->interfaces[i]);
 	leave(tree);
 	leave(tree);
 }
@@ -125,7 +126,6 @@ static void put_port(struct tree *tree, const struct node_identity *id)
 	static const char *const fixed[][2] = {
 		{ "link_layer", "Ethernet" },
 		{ "rate", "100 Gb/sec (4X EDR)" },
-		{ "cap_mask", "0x04010000" },
 		{ "lid", "0x0" },
 		{ "lid_mask_count", "0" },
 		{ "sm_lid", "0x0" },
@@ -138,10 +138,13 @@ static void put_port(struct tree *tree, const struct node_identity *id)
 		put(tree, fixed[i][0], "%s\n", fixed[i][1]);
 	put(tree, "state", "%s\n", id->device.port_down ? "1: DOWN" : "4: ACTIVE");
 	put(tree, "phys_state", "%s\n", id->device.port_down ? "3: Disabled" : "5: LinkUp");
+	put(tree, "cap_mask", "%s\n", is_iwarp(id) ? "0x00010000" : "0x04010000");
 	put_gids(tree, id);
-	enter(tree, "pkeys");
-	put(tree, "0", "0x%04x\n", DEVICE_PKEY);
-	leave(tree);
+	if (!is_iwarp(id)) {
+		enter(tree, "pkeys");
+		put(tree, "0", "0x%04x\n", DEVICE_PKEY);
+		leave(tree);
+	}
 	leave(tree);
 	leave(tree);
 }

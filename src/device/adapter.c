@@ -45,13 +45,16 @@ static int start(struct adapter *adapter, const struct adapter_attached *attache
 
 	if (error)
 		return error;
-	if (attached->info.netdev &&
-	    !(error = udp_port_open(&adapter->udp, &adapter->hca, reply->fds[1])))
+	if (attached->info.kind == DEVICE_IWARP)
+		error = tcp_port_open(&adapter->tcp);
+	else if (attached->info.netdev &&
+		 !(error = udp_port_open(&adapter->udp, &adapter->hca, reply->fds[1])))
 		control_take_fd(reply, 1);
 	if (!error)
 		error = helper_start(adapter);
 	if (error) {
 		udp_port_close(&adapter->udp);
+		tcp_port_close(&adapter->tcp);
 		hca_finish(&adapter->hca);
 	}
 	return error;
@@ -62,7 +65,8 @@ static int introduce(struct adapter *adapter, const struct device_info *info,
 		     const struct shm_access *access, struct control_message *reply)
 {
 	struct adapter_attach body = { info->index };
-	int offered = info->netdev ? udp_socket_create() : -1;
+	bool uses_udp = info->netdev && info->kind == DEVICE_ROCE;
+	int offered = uses_udp ? udp_socket_create() : -1;
 	struct control_message request = CONTROL_MESSAGE(
 		ADAPTER_ATTACH, &body, .fd_count = ADAPTER_FD_SOCKET + (offered >= 0),
 		.fds = { [ADAPTER_FD_SEGMENT] = access->segment,
@@ -70,7 +74,7 @@ static int introduce(struct adapter *adapter, const struct device_info *info,
 			 [ADAPTER_FD_DOORBELL] = access->doorbell,
 			 [ADAPTER_FD_SOCKET] = offered });
 
-	if (info->netdev && offered < 0)
+	if (uses_udp && offered < 0)
 		return offered;
 
 	int error = control_call(&adapter->daemon, &request, reply);
@@ -159,6 +163,7 @@ static void after_fork_in_child(void)
 		shm_port_disown(&adapter->shm);
 		udp_port_disown(&adapter->udp);
 		adapter->lost = adapter->inherited = true;
+		tcp_port_disown(&adapter->tcp);
 		adapter->lock = (struct lock){ 0 };
 		opened[i] = NULL;
 	}

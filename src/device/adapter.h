@@ -14,6 +14,7 @@
 #include "control/adapter_messages.h"
 #include "control/connection.h"
 #include "link/shm.h"
+#include "link/tcp.h"
 #include "link/udp.h"
 
 struct route;
@@ -35,7 +36,8 @@ struct adapter {
 	int callers_errno;
 	struct driving driving;
 	struct shm_port shm;
-	struct udp_port udp; /* open only on a node with a network interface */
+	struct udp_port udp; /* open only on a RoCE node with a network interface */
+	struct tcp_port tcp; /* open only on an iWARP node */
 	struct hca hca;
 	struct timer_queue timers;
 	struct control_connection daemon;

@@ -19,6 +19,25 @@ static inline uint32_t polls_so_far(const struct adapter *adapter)
 	return atomic_load_explicit(&adapter->driving.polls, memory_order_relaxed);
 }
 
+/* An adapter has one network port at most. This is what becomes readable for it, or -1. */
+static inline int network_fd(const struct adapter *adapter)
+{
+	if (tcp_port_is_open(&adapter->tcp))
+		return adapter->tcp.epoll;
+	return udp_port_is_open(&adapter->udp) ? adapter->udp.fd : -1;
+}
+
+static inline bool network_has_peers(const struct adapter *adapter)
+{
+	return adapter->udp.links || adapter->tcp.link_count;
+}
+
+static inline uint32_t network_one_sided_taken(const struct adapter *adapter)
+{
+	return tcp_port_is_open(&adapter->tcp) ? adapter->tcp.space->one_sided_taken
+					       : adapter->udp.one_sided_taken;
+}
+
 /* progress.c */
 void progress_stop_polling(struct adapter *adapter);
 /* Tells peers whom to call from now on, and deals with what they sent before they knew. */
@@ -41,3 +60,6 @@ int routes_set_membership(struct hca *hca, const struct gid *group, bool member)
 void routes_forget(struct adapter *adapter);
 /* Reads what the daemon has said. Not for use in the midst of a call from the transport. */
 void routes_follow_daemon(struct adapter *adapter);
+
+/* streams.c */
+void streams_take_notice(struct adapter *adapter, struct control_message *notice);

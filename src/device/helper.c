@@ -17,7 +17,7 @@ enum { SOCKET_WATCHES = 64 };
 
 static uint32_t one_sided_taken(const struct adapter *adapter)
 {
-	return adapter->shm.one_sided_taken + adapter->udp.one_sided_taken;
+	return adapter->shm.one_sided_taken + network_one_sided_taken(adapter);
 }
 
 /* Drives until nothing moves, or until the program takes over. */
@@ -48,7 +48,7 @@ static bool take_turn(struct adapter *adapter, bool daemon_spoke, bool program_s
 	struct driving *driving = &adapter->driving;
 
 	adapter_enter(adapter);
-	uint32_t one_sided = adapter->udp.one_sided_taken;
+	uint32_t one_sided = network_one_sided_taken(adapter);
 
 	driving->helper_busy = true;
 	if (program_stopped)
@@ -64,7 +64,7 @@ static bool take_turn(struct adapter *adapter, bool daemon_spoke, bool program_s
 	driving->helper_busy = false;
 	progress_hand_over(adapter);
 
-	bool served = one_sided != adapter->udp.one_sided_taken;
+	bool served = one_sided != network_one_sided_taken(adapter);
 
 	adapter_leave(adapter);
 	return served;
@@ -104,7 +104,7 @@ static void *help(void *argument)
 		[NOTICES] = { .fd = adapter->daemon.notice_fd, .events = POLLIN },
 		[SOCKET] = { .events = POLLIN },
 	};
-	int socket = udp_port_is_open(&adapter->udp) ? adapter->udp.fd : -1;
+	int socket = network_fd(adapter);
 	uint64_t tick = TIME_NEVER;
 	uint32_t polls = 0, socket_watches = 0;
 

@@ -27,8 +27,8 @@ enum {
 void progress_stop_polling(struct adapter *adapter)
 {
 	/* The helper is to watch the socket again. */
-	bool tell_helper = program_polls(adapter) && udp_port_is_open(&adapter->udp) &&
-			   !adapter->driving.helper_busy;
+	bool tell_helper =
+		program_polls(adapter) && network_fd(adapter) >= 0 && !adapter->driving.helper_busy;
 
 	atomic_store(&adapter->driving.program_polls, false);
 	adapter->driving.polls_in_a_row = 0;
@@ -45,6 +45,8 @@ static bool drive_shared_memory(struct adapter *adapter)
 
 static bool drive_network(struct adapter *adapter)
 {
+	if (adapter->tcp.link_count)
+		return tcp_progress(&adapter->tcp);
 	udp_port_flush(&adapter->udp);
 	return udp_port_is_open(&adapter->udp) && udp_progress(&adapter->udp);
 }
@@ -114,7 +116,7 @@ bool adapter_poll(struct adapter *adapter, bool satisfied)
 		take_over(adapter);
 
 	/* With no peer on the wire only a datagram can come from there, and that can wait. */
-	bool wired = adapter->udp.links;
+	bool wired = network_has_peers(adapter);
 	bool moved = wired ? adapter_drive(adapter) : drive_shared_memory(adapter);
 	uint32_t weight = wired ? SOCKET_POLL_WEIGHT : 1;
 

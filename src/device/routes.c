@@ -8,6 +8,7 @@
 #define HASH_NONFATAL_OOM 1
 #include <uthash.h>
 
+#include "control/stream_messages.h"
 #include "device/adapter_internal.h"
 
 enum { MAX_ROUTES = 8192 };
@@ -80,13 +81,16 @@ static void take_change(struct adapter *adapter, const struct device_info *info)
 			      info->port_down ? IBV_EVENT_PORT_ERR : IBV_EVENT_PORT_ACTIVE);
 }
 
-/* Does not call the transport. Gives -EAGAIN if there is no notice, -ECONNRESET if none can come.
+/*
+ * Calls the transport only on an iWARP node, which has no routes. Gives -EAGAIN if there is no
+ * notice, and -ECONNRESET if none can come.
  */
 static int read_notice(struct adapter *adapter, int flags)
 {
 	union {
 		struct adapter_link link;
 		struct device_info info;
+		struct stream_start stream;
 	} body;
 	struct control_message notice = CONTROL_BUFFER(&body);
 	int error = control_receive(adapter->daemon.notice_fd, &notice, flags);
@@ -96,9 +100,11 @@ static int read_notice(struct adapter *adapter, int flags)
 	adapter->notices_read++;
 	if (error == -EMFILE && notice.type == ADAPTER_LINK_UP)
 		refuse_link(adapter, &body.link);
-	if (error)
+	if (error && notice.type != STREAM_START)
 		return 0;
-	if (notice.type == ADAPTER_LINK_UP) {
+	if (notice.type == STREAM_START || notice.type == STREAM_STOP) {
+		streams_take_notice(adapter, &notice);
+	} else if (notice.type == ADAPTER_LINK_UP) {
 		add_link(adapter, &body.link, &notice);
 	} else if (notice.type == ADAPTER_CHANGED) {
 		take_change(adapter, &body.info);

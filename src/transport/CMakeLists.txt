@@ -1,1 +1,1 @@
-nohca_layer(transport nohca_base)
+nohca_layer(transport nohca_wire)

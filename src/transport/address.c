@@ -43,6 +43,8 @@ int ah_create(struct pd *pd, const struct ibv_ah_attr *attr, struct ah **created
 	struct hca *hca = pd->hca;
 	struct ah *ah;
 
+	if (hca->info.kind == DEVICE_IWARP)
+		return -EOPNOTSUPP;
 	if (hca->count.ah >= hca->info.limits.max_ah || !(ah = calloc(1, sizeof *ah)))
 		return -ENOMEM;
 

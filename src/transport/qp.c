@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "transport/pacing.h"
+#include "transport/rdmap/stream.h"
 #include "transport/receive.h"
 #include "transport/requester.h"
 #include "transport/responder.h"
@@ -91,7 +92,9 @@ int qp_create(struct pd *pd, struct qp_init *init, struct qp **created)
 {
 	struct hca *hca = pd->hca;
 	struct qp *qp;
-	int error = check_init(&hca->info.limits, init);
+	int error = hca->info.kind == DEVICE_IWARP && init->type != IBV_QPT_RC
+			    ? -EOPNOTSUPP
+			    : check_init(&hca->info.limits, init);
 
 	if (error)
 		return error;
@@ -107,6 +110,7 @@ int qp_create(struct pd *pd, struct qp_init *init, struct qp **created)
 			   .max_read = WHOLE_READS,
 			   .max_message = init->type == IBV_QPT_UD ? mtu_bytes(hca->info.mtu_code)
 								   : hca->info.limits.max_msg_sz };
+	qp->opcodes = send_opcodes_of(qp);
 	error = choose_number(hca, &qp->qpn);
 	if (!error)
 		error = attach_to_parents(qp, pd);
@@ -134,6 +138,8 @@ int qp_create(struct pd *pd, struct qp_init *init, struct qp **created)
 /* Ends all traffic, but first sends the ACK that is owed for what has been taken. */
 static void stop_traffic(struct qp *qp)
 {
+	if (qp->stream)
+		stream_detach(qp->stream);
 	qp_close_gate(qp);
 	requester_stop(qp);
 	responder_stop(qp);
@@ -194,7 +200,7 @@ void qp_reset(struct qp *qp)
 
 int qp_post_recv(struct qp *qp, const struct ibv_recv_wr *wr)
 {
-	if (unlikely(qp->srq || qp->state == IBV_QPS_RESET))
+	if (unlikely(qp->srq || (qp->state == IBV_QPS_RESET && !qp_is_iwarp(qp))))
 		return -EINVAL;
 
 	int error = recv_queue_post(&qp->own_rq, wr);

@@ -1,7 +1,7 @@
 /*
  * A queue pair. Its requester sends what is posted (requester.c, placement.c, datagram.c), its
  * completer matches what comes back (completer.c), and its responder serves the peer (responder.c,
- * response.c). qp_modify.c has the state machine.
+ * response.c). qp_modify.c has the state machine. An iWARP QP has rdmap/stream.h in their place.
  */
 #pragma once
 
@@ -87,7 +87,8 @@ struct qp {
 	struct object object;
 	struct hca *hca;
 	struct gate *gate;
-	struct link *link; /* to a connected QP's peer; NULL if nobody is there */
+	struct link *link;     /* to a connected QP's peer; NULL if nobody is there */
+	struct stream *stream; /* of an iWARP QP in RTS */
 	struct cq *send_cq, *recv_cq;
 	struct srq *srq;
 	struct recv_queue *rq; /* the SRQ's, or own_rq */
@@ -97,6 +98,7 @@ struct qp {
 	uint32_t max_read;    /* that one train asks for; a power of two */
 	enum ibv_qp_type type;
 	enum ibv_qp_state state;
+	uint32_t opcodes; /* a bit for each enum ibv_wr_opcode that it can do */
 	struct send_queue sq;
 	struct recv_queue own_rq;
 	struct requester requester;
@@ -143,6 +145,11 @@ void qp_close_gate(struct qp *qp);
 /* Looks for the process that has the peer's QP number. */
 void qp_find_link(struct qp *qp);
 void qp_set_link(struct qp *qp, struct link *link);
+
+static inline bool qp_is_iwarp(const struct qp *qp)
+{
+	return qp->hca->info.kind == DEVICE_IWARP;
+}
 
 static inline bool qp_can_receive(const struct qp *qp)
 {

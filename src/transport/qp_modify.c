@@ -1,5 +1,6 @@
 /* The QP state machine (IBTA 10.3.1 and 11.2.5.2): which changes are legal, and what they need. */
 #include "transport/pacing.h"
+#include "transport/rdmap/stream.h"
 #include "transport/requester.h"
 #include "transport/responder.h"
 
@@ -206,6 +207,10 @@ int qp_modify(struct qp *qp, const struct ibv_qp_attr *attr, uint32_t mask)
 {
 	enum ibv_qp_state next = mask & IBV_QP_STATE ? attr->qp_state : qp->state;
 	struct address path = qp->path;
+
+	if (qp_is_iwarp(qp))
+		return stream_modify_qp(qp, attr, mask);
+
 	int error = check(qp, attr, mask, next, &path);
 
 	if (error)

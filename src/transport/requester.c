@@ -8,6 +8,7 @@
 
 #include "transport/datagram.h"
 #include "transport/pacing.h"
+#include "transport/rdmap/stream.h"
 #include "transport/responder.h"
 
 static const struct {
@@ -74,14 +75,11 @@ static enum send_step run_local(struct qp *qp, const struct send_wqe *wqe)
 {
 	if (qp->requester.cursor != qp->sq.oldest)
 		return SEND_PAUSED;
-	if (wqe->opcode == IBV_WR_BIND_MW) {
-		if (!mw_bind(qp, &wqe->bind))
-			return fail_in_turn(qp, IBV_WC_MW_BIND_ERR);
-	} else {
-		if (!mw_may_invalidate(qp, wqe->immediate, false))
-			return fail_in_turn(qp, IBV_WC_MW_BIND_ERR);
-		mw_invalidate(qp->hca, wqe->immediate);
-	}
+
+	enum ibv_wc_status status = send_wqe_run_local(qp, wqe);
+
+	if (status != IBV_WC_SUCCESS)
+		return fail_in_turn(qp, status);
 	requester_finish_unanswered(qp, 0);
 	return SEND_GO_ON;
 }
@@ -282,6 +280,10 @@ void requester_run(struct qp *qp)
 	enum send_step step = SEND_GO_ON;
 	uint32_t budget = QP_TURN_BYTES;
 
+	if (unlikely(qp->stream)) {
+		stream_transmit(qp->stream);
+		return;
+	}
 	if (unlikely(!qp_can_send(qp) || requester->in_rnr_wait))
 		return;
 	/* Coming back from SQE, what was posted meanwhile has been flushed. */

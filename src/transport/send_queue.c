@@ -5,6 +5,7 @@
 #include "transport/qp.h"
 
 enum {
+	ON_IWARP = 1, /* no QP type has the number 0 */
 	ON_RC = 1 << IBV_QPT_RC,
 	ON_CONNECTED = ON_RC | 1 << IBV_QPT_UC,
 	ON_ALL = ON_CONNECTED | 1 << IBV_QPT_UD,
@@ -15,16 +16,16 @@ static const struct {
 	uint8_t qp_types;
 	uint8_t completion; /* enum ibv_wc_opcode */
 } opcodes[] = {
-	[IBV_WR_SEND] = { ON_ALL, IBV_WC_SEND },
+	[IBV_WR_SEND] = { ON_ALL | ON_IWARP, IBV_WC_SEND },
 	[IBV_WR_SEND_WITH_IMM] = { ON_ALL, IBV_WC_SEND },
-	[IBV_WR_SEND_WITH_INV] = { ON_CONNECTED, IBV_WC_SEND },
-	[IBV_WR_RDMA_WRITE] = { ON_CONNECTED, IBV_WC_RDMA_WRITE },
+	[IBV_WR_SEND_WITH_INV] = { ON_CONNECTED | ON_IWARP, IBV_WC_SEND },
+	[IBV_WR_RDMA_WRITE] = { ON_CONNECTED | ON_IWARP, IBV_WC_RDMA_WRITE },
 	[IBV_WR_RDMA_WRITE_WITH_IMM] = { ON_CONNECTED, IBV_WC_RDMA_WRITE },
-	[IBV_WR_RDMA_READ] = { ON_RC, IBV_WC_RDMA_READ },
+	[IBV_WR_RDMA_READ] = { ON_RC | ON_IWARP, IBV_WC_RDMA_READ },
 	[IBV_WR_ATOMIC_CMP_AND_SWP] = { ON_RC, IBV_WC_COMP_SWAP },
 	[IBV_WR_ATOMIC_FETCH_AND_ADD] = { ON_RC, IBV_WC_FETCH_ADD },
-	[IBV_WR_LOCAL_INV] = { ON_CONNECTED, IBV_WC_LOCAL_INV },
-	[IBV_WR_BIND_MW] = { ON_CONNECTED, IBV_WC_BIND_MW },
+	[IBV_WR_LOCAL_INV] = { ON_CONNECTED | ON_IWARP, IBV_WC_LOCAL_INV },
+	[IBV_WR_BIND_MW] = { ON_CONNECTED | ON_IWARP, IBV_WC_BIND_MW },
 };
 
 int send_queue_init(struct send_queue *queue, const struct ibv_qp_cap *cap, bool signals_all)
@@ -51,9 +52,14 @@ void send_queue_finish(struct send_queue *queue)
 	*queue = (struct send_queue){ 0 };
 }
 
-bool send_opcode_is_valid(enum ibv_qp_type type, enum ibv_wr_opcode opcode)
+uint32_t send_opcodes_of(const struct qp *qp)
 {
-	return (size_t)opcode < ARRAY_SIZE(opcodes) && (opcodes[opcode].qp_types & 1U << type);
+	uint32_t kind = qp_is_iwarp(qp) ? ON_IWARP : 1U << qp->type, valid = 0;
+
+	for (size_t opcode = 0; opcode < ARRAY_SIZE(opcodes); opcode++)
+		if (opcodes[opcode].qp_types & kind)
+			valid |= 1U << opcode;
+	return valid;
 }
 
 static void reclaim(struct send_queue *queue, const struct cq *cq)
@@ -84,7 +90,7 @@ int send_queue_reserve(struct qp *qp, uint32_t count)
 int send_wqe_begin(const struct qp *qp, struct send_wqe *wqe, enum ibv_wr_opcode opcode,
 		   uint64_t wr_id, unsigned flags)
 {
-	if (unlikely(!send_opcode_is_valid(qp->type, opcode)))
+	if (unlikely((size_t)opcode >= ARRAY_SIZE(opcodes) || !(qp->opcodes & 1U << opcode)))
 		return -EINVAL;
 	wqe->wr_id = wr_id;
 	wqe->opcode = (uint8_t)opcode;
@@ -142,6 +148,16 @@ bool send_wqe_map(const struct qp *qp, const struct send_wqe *wqe, uint32_t offs
 	}
 	return keys_map(qp->hca, qp->pd, wqe->sges, offset, length,
 			send_wqe_fetches(wqe) ? IBV_ACCESS_LOCAL_WRITE : 0, span);
+}
+
+enum ibv_wc_status send_wqe_run_local(struct qp *qp, const struct send_wqe *wqe)
+{
+	if (wqe->opcode == IBV_WR_BIND_MW)
+		return mw_bind(qp, &wqe->bind) ? IBV_WC_SUCCESS : IBV_WC_MW_BIND_ERR;
+	if (!mw_may_invalidate(qp, wqe->immediate, false))
+		return IBV_WC_MW_BIND_ERR;
+	mw_invalidate(qp->hca, wqe->immediate);
+	return IBV_WC_SUCCESS;
 }
 
 static void count_completion(struct transport_counters *counters, const struct send_wqe *wqe,

@@ -63,8 +63,8 @@ static inline size_t send_wqe_size(const struct send_wqe *wqe)
 	       (wqe->flags & IBV_SEND_INLINE ? wqe->length : wqe->sge_count * sizeof *wqe->sges);
 }
 
-/* Whether a QP of this type can do the operation. */
-bool send_opcode_is_valid(enum ibv_qp_type type, enum ibv_wr_opcode opcode);
+/* A bit for each enum ibv_wr_opcode that such a QP can do. */
+uint32_t send_opcodes_of(const struct qp *qp);
 
 static inline bool send_wqe_is_atomic(const struct send_wqe *wqe)
 {
@@ -109,6 +109,9 @@ void send_queue_commit(struct qp *qp);
 /* Appends part of a request's own memory to `span`. Returns false if a key does not allow it. */
 MUST_USE bool send_wqe_map(const struct qp *qp, const struct send_wqe *wqe, uint32_t offset,
 			   uint32_t length, struct span *span);
+
+/* Carries out a request that acts only on local keys. */
+enum ibv_wc_status send_wqe_run_local(struct qp *qp, const struct send_wqe *wqe);
 
 /* Finishes the oldest request, with a completion if it is signalled or has failed. */
 void send_queue_complete(struct qp *qp, enum ibv_wc_status status);

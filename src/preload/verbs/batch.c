@@ -235,9 +235,8 @@ int batch_init(struct face_qp *face, uint64_t operations)
 {
 	const struct send_queue *queue = &face->qp->sq;
 
-	for (unsigned opcode = 0; opcode < 64; opcode++)
-		if ((operations >> opcode & 1) && !send_opcode_is_valid(face->qp->type, opcode))
-			return -EOPNOTSUPP;
+	if (operations & ~(uint64_t)face->qp->opcodes)
+		return -EOPNOTSUPP;
 	face->batch.wqes = reallocarray(NULL, queue->max_wr + 1, queue->wqe_size);
 	if (!face->batch.wqes)
 		return -ENOMEM;

@@ -26,8 +26,8 @@ static void describe(struct device *device, const struct device_info *info)
 	struct ibv_device *verbs = &device->verbs;
 
 	device->info = *info;
-	verbs->node_type = IBV_NODE_CA;
-	verbs->transport_type = IBV_TRANSPORT_IB;
+	verbs->node_type = info->kind == DEVICE_IWARP ? IBV_NODE_RNIC : IBV_NODE_CA;
+	verbs->transport_type = info->kind == DEVICE_IWARP ? IBV_TRANSPORT_IWARP : IBV_TRANSPORT_IB;
 	memcpy(verbs->name, info->name, sizeof verbs->name);
 	snprintf(verbs->dev_name, sizeof verbs->dev_name, "uverbs%u", info->index);
 	snprintf(verbs->dev_path, sizeof verbs->dev_path, SYSFS "/class/infiniband_verbs/uverbs%u",

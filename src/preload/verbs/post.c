@@ -135,8 +135,8 @@ static int post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_re
 	int error = 0;
 
 	adapter_enter(face->handle.adapter);
-	/* An unreliable message that came while no request was posted is lost, as on a card. */
-	if (unlikely(qp->type != IBV_QPT_RC && !qp->own_rq.count))
+	/* Only RC on RoCE forgives a message that came while no request was posted. */
+	if (unlikely((qp->type != IBV_QPT_RC || qp->stream) && !qp->own_rq.count))
 		adapter_drive(face->handle.adapter);
 	while (wr && !(error = qp_post_recv(qp, wr)))
 		wr = wr->next;

@@ -160,7 +160,7 @@ static int change_membership(struct ibv_qp *qp, const union ibv_gid *gid,
 	adapter_enter(face->handle.adapter);
 	adapter_drive(face->handle.adapter);
 
-	int error = change(face->qp, &group);
+	int error = qp_is_iwarp(face->qp) ? -EOPNOTSUPP : change(face->qp, &group);
 
 	adapter_leave(face->handle.adapter);
 	return verb_result(error);

@@ -22,6 +22,23 @@ static void copy_out(void *to, size_t room, const void *from, size_t size)
 	memcpy(to, from, MIN_OF(room, size));
 }
 
+static bool is_iwarp(struct ibv_context *context)
+{
+	return device_info_of(context->device)->kind == DEVICE_IWARP;
+}
+
+static void keep_to_iwarp(struct ibv_device_attr *attr)
+{
+	attr->device_cap_flags &= ~(IBV_DEVICE_BAD_QKEY_CNTR | IBV_DEVICE_CURR_QP_STATE_MOD |
+				    IBV_DEVICE_RC_RNR_NAK_GEN);
+	attr->max_sge_rd = 1;
+	attr->atomic_cap = IBV_ATOMIC_NONE;
+	attr->max_mcast_grp = attr->max_mcast_qp_attach = attr->max_total_mcast_qp_attach = 0;
+	attr->max_ah = 0;
+	attr->max_pkeys = 0;
+	attr->local_ca_ack_delay = 0;
+}
+
 EXPORT int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *attr)
 {
 	const struct device_info *info = device_info_of(context->device);
@@ -64,6 +81,8 @@ EXPORT int ibv_query_device(struct ibv_context *context, struct ibv_device_attr 
 		.local_ca_ack_delay = DEVICE_ACK_DELAY,
 		.phys_port_cnt = 1,
 	};
+	if (is_iwarp(context))
+		keep_to_iwarp(attr);
 	return 0;
 }
 
@@ -88,14 +107,15 @@ static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port
 	const struct device_info *info = &adapter->hca.info;
 	struct ibv_port_attr attr = {
 		.max_mtu = IBV_MTU_4096,
-		.gid_tbl_len = DEVICE_MAX_GIDS,
-		.port_cap_flags = IBV_PORT_CM_SUP | IBV_PORT_IP_BASED_GIDS,
-		.pkey_tbl_len = 1,
+		.gid_tbl_len = (int)device_gid_table_length(device_info_of(context->device)),
+		.port_cap_flags =
+			IBV_PORT_CM_SUP | (is_iwarp(context) ? 0 : IBV_PORT_IP_BASED_GIDS),
+		.pkey_tbl_len = !is_iwarp(context),
 		.max_vl_num = 1,
 		.active_width = WIDTH_4X,
 		.active_speed = SPEED_EDR,
 		.link_layer = IBV_LINK_LAYER_ETHERNET,
-		.flags = IBV_QPF_GRH_REQUIRED,
+		.flags = is_iwarp(context) ? 0 : IBV_QPF_GRH_REQUIRED,
 	};
 
 	if (port != DEVICE_PORT)
@@ -119,11 +139,13 @@ EXPORT int ibv_query_port(struct ibv_context *context, uint8_t port_num,
 			  offsetof(struct ibv_port_attr, port_cap_flags2));
 }
 
-static struct ibv_gid_entry entry_of(const struct device_gid *found, uint32_t index)
+static struct ibv_gid_entry entry_of(struct ibv_context *context, const struct device_gid *found,
+				     uint32_t index)
 {
 	struct ibv_gid_entry entry = { .gid_index = index,
 				       .port_num = DEVICE_PORT,
-				       .gid_type = IBV_GID_TYPE_ROCE_V2,
+				       .gid_type = is_iwarp(context) ? IBV_GID_TYPE_IB
+								     : IBV_GID_TYPE_ROCE_V2,
 				       .ndev_ifindex = found->ifindex };
 
 	memcpy(&entry.gid, &found->gid, sizeof entry.gid);
@@ -136,7 +158,7 @@ static void copy_gids(struct ibv_context *context, struct device_gid gids[DEVICE
 	struct adapter *adapter = adapter_behind(context);
 
 	adapter_enter(adapter);
-	memcpy(gids, adapter->hca.info.gids, sizeof adapter->hca.info.gids);
+	device_shown_gids(&adapter->hca.info, gids);
 	adapter_leave(adapter);
 }
 
@@ -146,10 +168,10 @@ static int find_gid(struct ibv_context *context, uint32_t port, uint32_t index,
 {
 	struct device_gid gids[DEVICE_MAX_GIDS];
 
-	if (port != DEVICE_PORT || index >= DEVICE_MAX_GIDS)
+	if (port != DEVICE_PORT || index >= device_gid_table_length(device_info_of(context->device)))
 		return -EINVAL;
 	copy_gids(context, gids);
-	*entry = entry_of(&gids[index], index);
+	*entry = entry_of(context, &gids[index], index);
 	return gid_is_zero(&gids[index].gid) ? -ENODATA : 0;
 }
 
@@ -187,7 +209,7 @@ EXPORT ssize_t _ibv_query_gid_table(struct ibv_context *context, struct ibv_gid_
 		return -verb_result(-EINVAL);
 	copy_gids(context, gids);
 	for (uint32_t i = 0; i < DEVICE_MAX_GIDS; i++) {
-		struct ibv_gid_entry entry = entry_of(&gids[i], i);
+		struct ibv_gid_entry entry = entry_of(context, &gids[i], i);
 
 		if (gid_is_zero(&gids[i].gid))
 			continue;
@@ -208,14 +230,13 @@ int ibv_query_gid_type(struct ibv_context *context, uint8_t port_num, unsigned i
 	struct ibv_gid_entry entry;
 	int error = find_gid(context, port_num, index, &entry);
 
-	*type = error ? 0 : SYSFS_GID_TYPE_ROCE_V2;
+	*type = error || is_iwarp(context) ? 0 : SYSFS_GID_TYPE_ROCE_V2;
 	return verb_status(error == -ENODATA ? 0 : error);
 }
 
 EXPORT int ibv_query_pkey(struct ibv_context *context, uint8_t port_num, int index, __be16 *pkey)
 {
-	(void)context;
-	if (port_num != DEVICE_PORT || index != 0)
+	if (port_num != DEVICE_PORT || index != 0 || is_iwarp(context))
 		return verb_status(-EINVAL);
 	*pkey = htobe16(DEVICE_PKEY);
 	return 0;
@@ -223,8 +244,7 @@ EXPORT int ibv_query_pkey(struct ibv_context *context, uint8_t port_num, int ind
 
 EXPORT int ibv_get_pkey_index(struct ibv_context *context, uint8_t port_num, __be16 pkey)
 {
-	(void)context;
-	if (port_num != DEVICE_PORT)
+	if (port_num != DEVICE_PORT || is_iwarp(context))
 		return verb_status(-EINVAL);
 	return verb_status(pkey == htobe16(DEVICE_PKEY) ? 0 : -ENOENT);
 }

@@ -1,0 +1,239 @@
+/*
+ * The adapter's side of control/stream_messages.h: it takes the sockets that the daemon has
+ * negotiated, tells it how each stream ends, and shows it the FPDUs that it has asked to see.
+ */
+#include <stdlib.h>
+
+#include "control/stream_messages.h"
+#include "device/adapter_internal.h"
+
+/*
+ * Without an RTR, the initiator must send first (RFC 5044 7.1.2). Programs written on siw often do
+ * not, and yet siw refuses an MPA reply that has data behind it. So a responder that may have siw
+ * for a peer waits, but not for ever.
+ */
+#define FIRST_WORD_NS (250 * NS_PER_MS)
+
+/* Holds up one direction, for a `delay` rule. */
+struct delay {
+	struct timer timer;
+	bool judged; /* the next FPDU has been, and goes when the timer is not running */
+};
+
+struct connection {
+	struct tcp_link link;
+	struct adapter *adapter;
+	struct stream_name name;
+	uint32_t taps;
+	struct timer first_word;
+	struct delay delays[STREAM_DIRECTIONS];
+};
+
+static struct connection *connection_of(struct stream *stream)
+{
+	return container_of(stream, struct connection, link.stream);
+}
+
+/* If the daemon has gone, the helper thread is about to find out. */
+static void post(struct adapter *adapter, const struct control_message *message)
+{
+	if (!adapter->lost && control_post(&adapter->daemon, message))
+		helper_wake(adapter);
+}
+
+static void report(struct adapter *adapter, struct stream_report news)
+{
+	post(adapter, &CONTROL_MESSAGE(STREAM_REPORT, &news));
+}
+
+static void tell_ready(struct stream *stream)
+{
+	struct connection *connection = connection_of(stream);
+
+	report(connection->adapter,
+	       (struct stream_report){ .name = connection->name, .news = STREAM_RTR_SEEN });
+}
+
+static void tell_ended(struct stream *stream, enum stream_end end, enum terminate_cause cause)
+{
+	static const uint8_t endings[] = {
+		[STREAM_END_LOCAL] = STREAM_CLOSED_HERE,
+		[STREAM_END_OF_FILE] = STREAM_CLOSED_BY_PEER,
+		[STREAM_END_BROKEN] = STREAM_BROKEN,
+		[STREAM_END_TERMINATING] = STREAM_TERMINATE_SENT,
+		[STREAM_END_TERMINATED] = STREAM_TERMINATE_RECEIVED,
+	};
+	struct connection *connection = connection_of(stream);
+	struct adapter *adapter = connection->adapter;
+	struct stream_report news = { connection->name, STREAM_ENDED, endings[end], 0, 0, 0 };
+
+	if (cause != TERMINATE_NONE) {
+		news.layer = terminate_layer(cause);
+		news.type = terminate_type(cause);
+		news.code = terminate_code(cause);
+	}
+	progress_stop_timer(&adapter->hca, &connection->first_word);
+	for (int direction = 0; direction < STREAM_DIRECTIONS; direction++)
+		progress_stop_timer(&adapter->hca, &connection->delays[direction].timer);
+	tcp_link_close(&connection->link);
+	free(connection);
+	report(adapter, news);
+}
+
+static enum stream_passage_fate judge(struct connection *connection,
+				      enum stream_direction direction)
+{
+	struct stream_passage passage = { connection->name.number, direction == STREAM_OUTBOUND };
+	struct delay *delay = &connection->delays[direction];
+	struct adapter *adapter = connection->adapter;
+	struct stream_verdict verdict;
+
+	if (delay->judged) {
+		delay->judged = delay->timer.running;
+		return delay->judged ? FPDU_WAITS : FPDU_GOES;
+	}
+	if (control_call(&adapter->daemon, &CONTROL_MESSAGE(STREAM_JUDGE, &passage),
+			 &CONTROL_BUFFER(&verdict)) < 0 ||
+	    verdict.fate == STREAM_PASS)
+		return FPDU_GOES;
+	if (verdict.fate != STREAM_DELAY)
+		return FPDU_ENDS_STREAM;
+	delay->judged = true;
+	progress_start_timer(&adapter->hca, &delay->timer, verdict.delay_ns);
+	if (direction == STREAM_INBOUND)
+		tcp_link_pause(&connection->link, true);
+	return FPDU_WAITS;
+}
+
+static void capture(struct connection *connection, enum stream_direction direction,
+		    struct reader fpdu)
+{
+	struct stream_capture piece = { .of = { connection->name.number,
+						direction == STREAM_OUTBOUND } };
+	struct control_message message = CONTROL_MESSAGE(STREAM_CAPTURE, &piece);
+
+	while (fpdu.left) {
+		size_t size = MIN_OF(fpdu.left, sizeof piece.bytes);
+
+		read_bytes(&fpdu, piece.bytes, size);
+		message.size = offsetof(struct stream_capture, bytes) + size;
+		post(connection->adapter, &message);
+	}
+}
+
+static const struct {
+	uint32_t judge, capture;
+} tap_bits[STREAM_DIRECTIONS] = {
+	[STREAM_INBOUND] = { STREAM_JUDGE_RECEIVED, STREAM_CAPTURE_RECEIVED },
+	[STREAM_OUTBOUND] = { STREAM_JUDGE_SENT, STREAM_CAPTURE_SENT },
+};
+
+static enum stream_passage_fate tap(struct stream *stream, enum stream_direction direction,
+				    const uint8_t *fpdu, size_t size)
+{
+	struct connection *connection = connection_of(stream);
+	enum stream_passage_fate fate = connection->taps & tap_bits[direction].judge
+						? judge(connection, direction)
+						: FPDU_GOES;
+
+	if (fate == FPDU_GOES && (connection->taps & tap_bits[direction].capture))
+		capture(connection, direction, reader_over(fpdu, size));
+	return fate;
+}
+
+static void end_inbound_delay(struct timer *timer)
+{
+	struct connection *connection =
+		container_of(timer, struct connection, delays[STREAM_INBOUND].timer);
+
+	tcp_link_pause(&connection->link, false);
+	stream_receive(&connection->link.stream);
+}
+
+static void end_outbound_delay(struct timer *timer)
+{
+	stream_resume(&container_of(timer, struct connection, delays[STREAM_OUTBOUND].timer)
+			       ->link.stream);
+}
+
+static void speak_first(struct timer *timer)
+{
+	stream_unmute(&container_of(timer, struct connection, first_word)->link.stream);
+}
+
+static const struct stream_ops stream_ops = {
+	.read = tcp_link_read,
+	.write = tcp_link_write,
+	.wait_for_room = tcp_link_wait_for_room,
+	.tap = tap,
+	.ready = tell_ready,
+	.ended = tell_ended,
+};
+
+static void begin(struct connection *connection, struct qp *qp, const struct mpa_terms *terms)
+{
+	struct stream *stream = &connection->link.stream;
+	struct adapter *adapter = connection->adapter;
+
+	timer_init(&connection->first_word, speak_first);
+	timer_init(&connection->delays[STREAM_INBOUND].timer, end_inbound_delay);
+	timer_init(&connection->delays[STREAM_OUTBOUND].timer, end_outbound_delay);
+	stream->ops = &stream_ops;
+	for (int direction = 0; direction < STREAM_DIRECTIONS; direction++)
+		stream->tapped[direction] = connection->taps & (tap_bits[direction].judge |
+								tap_bits[direction].capture);
+	stream->muted = !terms->initiator && !terms->rtr && adapter->hca.info.netdev;
+	if (stream->muted)
+		progress_start_timer(&adapter->hca, &connection->first_word, FIRST_WORD_NS);
+	stream_start(stream, qp, terms, tcp_link_mss(&connection->link));
+	if (!terms->refusal)
+		report(adapter,
+		       (struct stream_report){ .name = connection->name, .news = STREAM_STARTED });
+	stream_resume(stream);
+}
+
+static struct qp *find_qp(struct adapter *adapter, uint32_t qpn)
+{
+	struct qp *qp = adapter->hca.qps[qpn_index(qpn)];
+
+	return qp && qp->qpn == qpn ? qp : NULL;
+}
+
+/* A process that has no descriptor to spare gets the notice without its socket. */
+static void start(struct adapter *adapter, struct control_message *notice)
+{
+	const struct stream_start *order = notice->body;
+	struct qp *qp = find_qp(adapter, order->name.qpn);
+	struct connection *connection = qp && stream_may_start(qp) && notice->fd_count
+						? calloc(1, sizeof *connection)
+						: NULL;
+
+	if (!connection || tcp_link_open(&connection->link, &adapter->tcp, notice->fds[0])) {
+		free(connection);
+		report(adapter, (struct stream_report){ .name = order->name,
+							.news = STREAM_ENDED,
+							.ending = STREAM_UNUSABLE_QP });
+		return;
+	}
+	control_take_fd(notice, 0);
+	connection->adapter = adapter;
+	connection->name = order->name;
+	connection->taps = order->taps;
+	begin(connection, qp, &order->terms);
+}
+
+static void stop(struct adapter *adapter, const struct stream_name *name)
+{
+	struct qp *qp = find_qp(adapter, name->qpn);
+
+	if (qp && name->number == (qp->stream ? connection_of(qp->stream)->name.number : 0))
+		qp_enter_error(qp);
+}
+
+void streams_take_notice(struct adapter *adapter, struct control_message *notice)
+{
+	if (notice->type == STREAM_START)
+		start(adapter, notice);
+	else
+		stop(adapter, notice->body);
+}
