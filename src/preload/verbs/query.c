@@ -168,7 +168,8 @@ static int find_gid(struct ibv_context *context, uint32_t port, uint32_t index,
 {
 	struct device_gid gids[DEVICE_MAX_GIDS];
 
-	if (port != DEVICE_PORT || index >= device_gid_table_length(device_info_of(context->device)))
+	if (port != DEVICE_PORT ||
+	    index >= device_gid_table_length(device_info_of(context->device)))
 		return -EINVAL;
 	copy_gids(context, gids);
 	*entry = entry_of(context, &gids[index], index);

@@ -90,8 +90,10 @@ static const struct hca_host host = { .now_ns = now_ns,
 
 static void count_event(struct listener *listener, enum ibv_event_type type)
 {
-	(void)type;
-	container_of(listener, struct end, listener)->events++;
+	struct end *end = container_of(listener, struct end, listener);
+
+	end->events++;
+	end->last_event = type;
 }
 
 static void *map_zeroes(size_t size)
@@ -102,9 +104,10 @@ static void *map_zeroes(size_t size)
 	return memory;
 }
 
-static void open_end(struct wire *wire, struct end *end, uint32_t slot)
+static void open_end(struct wire *wire, struct end *end, uint32_t slot, enum device_kind kind)
 {
-	struct device_info info = { .mtu_code = IBV_MTU_4096,
+	struct device_info info = { .kind = kind,
+				    .mtu_code = IBV_MTU_4096,
 				    .gid_count = 1,
 				    .gids = { { .gid = { { 0xfe, 0x80, [15] = 1 } } } },
 				    .limits = device_limits_max };
@@ -123,7 +126,7 @@ static void open_end(struct wire *wire, struct end *end, uint32_t slot)
 	struct qp_init init = { .type = IBV_QPT_RC,
 				.send_cq = end->cq,
 				.recv_cq = end->cq,
-				.cap = { QUEUE_DEPTH, QUEUE_DEPTH, 1, 1, 0 },
+				.cap = { QUEUE_DEPTH, QUEUE_DEPTH, MAX_SGES, MAX_SGES, 0 },
 				.signals_all = true,
 				.listener = &end->listener };
 
@@ -167,8 +170,8 @@ struct wire *wire_create_paced(uint64_t seed, uint32_t first_psn, uint32_t windo
 	struct wire *wire = map_zeroes(sizeof *wire);
 
 	wire->rng.state = seed;
-	open_end(wire, &wire->a, 1);
-	open_end(wire, &wire->b, 2);
+	open_end(wire, &wire->a, 1, DEVICE_ROCE);
+	open_end(wire, &wire->b, 2, DEVICE_ROCE);
 	wire->a.link.window = wire->b.link.window = window;
 	connect_end(&wire->a, first_psn);
 	connect_end(&wire->b, first_psn);
@@ -178,6 +181,16 @@ struct wire *wire_create_paced(uint64_t seed, uint32_t first_psn, uint32_t windo
 struct wire *wire_create(uint64_t seed, uint32_t first_psn)
 {
 	return wire_create_paced(seed, first_psn, 0);
+}
+
+struct wire *wire_create_iwarp(uint64_t seed)
+{
+	struct wire *wire = map_zeroes(sizeof *wire);
+
+	wire->rng.state = seed;
+	open_end(wire, &wire->a, 1, DEVICE_IWARP);
+	open_end(wire, &wire->b, 2, DEVICE_IWARP);
+	return wire;
 }
 
 static void close_end(struct end *end)
@@ -275,8 +288,8 @@ bool wire_next_timer(struct wire *wire)
 	return true;
 }
 
-void post_send(struct end *end, enum ibv_wr_opcode opcode, uint32_t local, uint32_t remote,
-	       uint32_t length)
+struct send_wqe *build_send(struct end *end, enum ibv_wr_opcode opcode, uint32_t local,
+			    uint32_t remote, uint32_t length)
 {
 	struct send_wqe *wqe = send_queue_next(&end->qp->sq);
 
@@ -287,8 +300,20 @@ void post_send(struct end *end, enum ibv_wr_opcode opcode, uint32_t local, uint3
 			 0);
 	wqe->immediate = 0;
 	wqe->remote = (struct remote_operands){ remote, 1, 0, peer_of(end)->mr->key };
+	return wqe;
+}
+
+void post_built(struct end *end)
+{
 	send_queue_commit(end->qp);
 	requester_run(end->qp);
+}
+
+void post_send(struct end *end, enum ibv_wr_opcode opcode, uint32_t local, uint32_t remote,
+	       uint32_t length)
+{
+	build_send(end, opcode, local, remote, length);
+	post_built(end);
 }
 
 void post_recv(struct end *end, uint32_t offset, uint32_t length)

@@ -7,6 +7,7 @@
 enum {
 	MEMORY_SIZE = 256 * 1024,
 	QUEUE_DEPTH = 64,
+	MAX_SGES = 3,
 	WIRE_CAPACITY = 64,
 	WIRE_MAX_PAYLOAD = 4096,
 	ACK_TIMEOUT = 14
@@ -30,6 +31,7 @@ struct end {
 	struct qp *qp;
 	uint8_t *memory;
 	unsigned events;
+	enum ibv_event_type last_event;
 	/* What this end has sent and the wire still holds. */
 	struct packet sent[WIRE_CAPACITY];
 	unsigned in_flight;
@@ -47,6 +49,8 @@ struct wire {
 struct wire *wire_create(uint64_t seed, uint32_t first_psn);
 /* The same on links that have a window, as those to other hosts do. */
 struct wire *wire_create_paced(uint64_t seed, uint32_t first_psn, uint32_t window);
+/* Two iWARP adapters, whose QPs have no stream yet. */
+struct wire *wire_create_iwarp(uint64_t seed);
 /* Fails the test if an object is left. */
 void wire_destroy(struct wire *wire);
 
@@ -63,6 +67,10 @@ bool wire_next_timer(struct wire *wire);
 /* Offsets are into the ends' memory. An atomic adds 1. */
 void post_send(struct end *end, enum ibv_wr_opcode opcode, uint32_t local, uint32_t remote,
 	       uint32_t length);
+/* The same in two steps, between which a test may change the request. */
+struct send_wqe *build_send(struct end *end, enum ibv_wr_opcode opcode, uint32_t local,
+			    uint32_t remote, uint32_t length);
+void post_built(struct end *end);
 void post_recv(struct end *end, uint32_t offset, uint32_t length);
 /* Takes the next completion, which must have this status. */
 struct ibv_wc expect_completion(struct end *end, enum ibv_wc_status status);
