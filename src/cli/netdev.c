@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "cli/report.h"
+#include "control/connection.h"
 #include "link/udp_io.h"
 
 static int open_netlink(const struct options *options)
@@ -38,9 +39,17 @@ static void ask_to_yield(const char *fabric, int fd, const void *context)
 	const struct core_run_request *run = &options->request;
 	struct core_port_claim claim = { run->netns.inode, run->netdev, run->address };
 	char node[CORE_NAME_SIZE];
+	struct control_message reply;
+	int error;
 
-	if (session_call(fd, &CONTROL_MESSAGE(CORE_YIELD_PORT, &claim), &CONTROL_BUFFER(&node)) ||
-	    !node[0])
+	/* An -EAGAIN that is not the reply's status is the socket's, which has waited enough. */
+	for (;; usleep(SESSION_RETRY_US)) {
+		reply = CONTROL_BUFFER(&node);
+		error = control_exchange(fd, &CONTROL_MESSAGE(CORE_YIELD_PORT, &claim), &reply);
+		if (reply.status != -EAGAIN)
+			break;
+	}
+	if (error || !node[0])
 		return;
 	die("--netdev %s: UDP port %d is taken by node %.*s of another nohca fabric: join it with "
 	    "--fabric %s, or give each its own --address",
@@ -54,11 +63,14 @@ void netdev_reclaim_port(const struct session *session, const struct options *op
 
 void netdev_die_of_taken_port(const struct options *options)
 {
-	die("--netdev %s: UDP port %d is taken, most likely by %s", options->netdev, ROCE_UDP_PORT,
-	    access("/sys/module/rdma_rxe", F_OK) == 0
-		    ? "Linux's Soft-RoCE driver (rxe), which is loaded: see 'rdma link', and "
-		      "remove "
-		      "its devices and the module rdma_rxe, or use another network namespace"
-		    : "Linux's Soft-RoCE driver (rxe), or by a nohca of another user or NOHCA_DIR: "
-		      "see 'rdma link' and 'ss -uanp sport = :4791'");
+	if (access("/sys/module/rdma_rxe", F_OK) == 0)
+		die("--netdev %s: UDP port %d is taken, most likely by Linux's Soft-RoCE driver "
+		    "(rxe), "
+		    "which is loaded: unload rdma_rxe, or use another network namespace",
+		    options->netdev, ROCE_UDP_PORT);
+	die("--netdev %s: UDP port %d is taken, most likely by Linux's Soft-RoCE driver (rxe), or "
+	    "by "
+	    "another nohca (another user's or NOHCA_DIR's, or a program whose daemon was killed): "
+	    "see 'rdma link' and 'ss -uanp'",
+	    options->netdev, ROCE_UDP_PORT);
 }

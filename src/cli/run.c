@@ -39,8 +39,9 @@ static void complete_request(struct core_run_request *request, const struct sess
 		snprintf(request->default_device_name, DEVICE_NAME_SIZE, "%s", inherited_name);
 }
 
-static int ask_to_start(const struct session *session, const struct options *options,
-			struct core_run_reply *run)
+/* With new sockets each time: the daemon may have bound the last ones before it refused. */
+static int ask_once(const struct session *session, const struct options *options,
+		    struct core_run_reply *run)
 {
 	struct control_message request =
 		CONTROL_MESSAGE(CORE_START_RUN, &options->request, .fd_count = options->fd_count);
@@ -49,10 +50,20 @@ static int ask_to_start(const struct session *session, const struct options *opt
 	if (options->netdev)
 		netdev_add_sockets(options, &request);
 
-	int error = session_call(session->fd, &request, &CONTROL_BUFFER(run));
+	int error = control_exchange(session->fd, &request, &CONTROL_BUFFER(run));
 
 	while (request.fd_count > options->fd_count)
 		control_close_fd(&request.fds[--request.fd_count]);
+	return error;
+}
+
+static int ask_to_start(const struct session *session, const struct options *options,
+			struct core_run_reply *run)
+{
+	int error;
+
+	while ((error = ask_once(session, options, run)) == -EAGAIN)
+		usleep(SESSION_RETRY_US);
 	return error;
 }
 

@@ -258,21 +258,6 @@ void session_fail(const struct session *session, int error)
 	die("cannot use fabric %s in %s: %s", session->fabric, session->dir, strerror(-error));
 }
 
-int session_call(int fd, const struct control_message *request, struct control_message *reply)
-{
-	for (;;) {
-		struct control_message answer = *reply;
-		int error = control_exchange(fd, request, &answer);
-
-		/* Without a status it is the socket that has run out of patience. */
-		if (error != -EAGAIN || answer.status != -EAGAIN) {
-			*reply = answer;
-			return error;
-		}
-		usleep(LONGEST_PAUSE_US);
-	}
-}
-
 static int greet_other(const char *folder)
 {
 	const struct timeval patience = { .tv_sec = VISIT_PATIENCE_S };

@@ -10,6 +10,9 @@
 
 #include "cli/options.h"
 
+/* The pause when a daemon says to ask again in a moment. */
+enum { SESSION_RETRY_US = 20000 };
+
 struct session {
 	char dir[PATH_MAX];
 	char fabric[CORE_NAME_SIZE];
@@ -24,10 +27,6 @@ void session_open(struct session *session, const struct options *options, bool s
 
 /* Dies of an error of a call. */
 _Noreturn void session_fail(const struct session *session, int error);
-
-/* control_exchange(), repeated for as long as the daemon says to ask again in a moment. */
-MUST_USE int session_call(int fd, const struct control_message *request,
-			  struct control_message *reply);
 
 /* Calls `visit` with a greeted connection to each other fabric of the user's that answers soon. */
 void session_visit_others(const struct session *session,

@@ -48,32 +48,42 @@ static struct gid destination_of(const struct cm_route_query *query)
 	return loopback;
 }
 
-/* `answer` has the destination, and our own choice of a source. */
+/* The one source address that the question or the node allows, or NULL if the kernel may choose. */
+static const struct gid *fixed_source(const struct node *node, const struct cm_route_query *query)
+{
+	if (!cm_address_is_any(&query->source))
+		return &query->source.ip;
+	return node_has_own_address(&node->id) ? &node->id.address : NULL;
+}
+
+static bool can_send_from(const struct node_identity *id, const struct gid *source,
+			  const struct gid *destination)
+{
+	int index = node_gid_index(id, source);
+
+	return index >= 0 && id->device.gids[index].ifindex == id->device.netdev &&
+	       gid_is_ipv4(source) == gid_is_ipv4(destination) &&
+	       (!node_has_own_address(id) || gid_equal(source, &id->address));
+}
+
+/* `answer` has the destination already. */
 static int find_on_wire(struct node *node, const struct cm_route_query *query,
 			struct cm_route_answer *answer)
 {
-	const struct device_info *device = &node->id.device;
-	bool bound = !cm_address_is_any(&query->source);
+	const struct gid *source = fixed_source(node, query), *destination = &answer->destination;
+	uint32_t interface = node->id.device.netdev;
 	struct kernel_route route;
 
-	if (gid_is_link_local(&answer->destination) &&
-	    query->destination.scope_id != device->netdev)
+	if ((gid_is_link_local(destination) && query->destination.scope_id != interface) ||
+	    (source && !can_send_from(&node->id, source, destination)) ||
+	    netlink_route(node->netdev->questions_fd, interface, source, destination, &route) < 0)
 		return -ENETUNREACH;
-
-	int error = netlink_route(node->netdev->questions_fd, device->netdev,
-				  bound || node_has_own_address(&node->id) ? &answer->source : NULL,
-				  &answer->destination, &route);
-
-	if (error)
-		return error;
-	if (!bound && !node_has_own_address(&node->id) &&
-	    node_gid_index(&node->id, &route.source) >= 0) {
-		answer->source = route.source;
-		answer->sgid_index = (uint8_t)node_gid_index(&node->id, &route.source);
-	}
-	if (route.mtu)
-		answer->mtu_code = mtu_code_within(route.mtu);
-	return device->gids[answer->sgid_index].ifindex == device->netdev ? 0 : -ENETUNREACH;
+	answer->source = source ? *source : route.source;
+	if (!can_send_from(&node->id, &answer->source, destination))
+		return -ENETUNREACH;
+	answer->sgid_index = (uint8_t)node_gid_index(&node->id, &answer->source);
+	answer->mtu_code = route.mtu ? mtu_code_within(route.mtu) : 0;
+	return 0;
 }
 
 static int find(struct node *node, const struct cm_route_query *query,

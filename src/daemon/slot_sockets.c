@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <errno.h>
 #include <linux/filter.h>
+#include <netinet/ip.h>
 #include <stdlib.h>
 
 #include "base/os.h"
@@ -28,6 +29,16 @@ static uint64_t namespace_of(int fd)
 	return cookie;
 }
 
+static int attach_program(int fd, int role, struct sock_filter *steps, size_t count)
+{
+	struct sock_fprog program;
+
+	memset(&program, 0, sizeof program); /* its padding too */
+	program.len = (unsigned short)count;
+	program.filter = steps;
+	return set_option(fd, SOL_SOCKET, role, &program, sizeof program);
+}
+
 /* The program sees the UDP payload. If that is too short, it ends with 0. */
 static int steer(int fd, uint32_t slot_count)
 {
@@ -39,12 +50,31 @@ static int steer(int fd, uint32_t slot_count)
 		BPF_STMT(BPF_RET | BPF_A, 0),
 		BPF_STMT(BPF_RET | BPF_K, 0),
 	};
-	struct sock_fprog program;
 
-	memset(&program, 0, sizeof program);
-	program.len = ARRAY_SIZE(steps);
-	program.filter = steps;
-	return set_option(fd, SOL_SOCKET, SO_ATTACH_REUSEPORT_CBPF, &program, sizeof program);
+	return attach_program(fd, SO_ATTACH_REUSEPORT_CBPF, steps, ARRAY_SIZE(steps));
+}
+
+/*
+ * If just one socket has joined an IPv4 group, Linux's early demultiplexing treats the packet as
+ * unicast and steers it, which loses it. So slot 0's socket matches every group too, and has the
+ * kernel discard its copies.
+ */
+static int shadow_every_group(int fd)
+{
+	struct sock_filter steps[] = {
+		BPF_STMT(BPF_LD | BPF_B | BPF_ABS, SKF_NET_OFF),
+		BPF_STMT(BPF_ALU | BPF_RSH | BPF_K, 4),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, IPVERSION, 0, 3),
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS,
+			 SKF_NET_OFF + (int)offsetof(struct iphdr, daddr)),
+		BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, INADDR_UNSPEC_GROUP, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, 0),
+		BPF_STMT(BPF_RET | BPF_K, UINT32_MAX),
+	};
+	int error = attach_program(fd, SO_ATTACH_FILTER, steps, ARRAY_SIZE(steps));
+
+	return error ? error
+		     : set_option(fd, IPPROTO_IP, IP_MULTICAST_ALL, &(int){ 1 }, sizeof(int));
 }
 
 static int bind_to_port(int fd, const struct node_identity *id)
@@ -71,13 +101,17 @@ static int join_group(const struct slot_sockets *sockets, int fd)
 {
 	const struct node_identity *id = &sockets->node->id;
 	const int on = 1;
-	int error = set_option(fd, SOL_SOCKET, SO_BINDTODEVICE, id->netdev, strlen(id->netdev));
+	/* By its index, which still serves when the interface has been renamed or has gone. */
+	int error = set_option(fd, SOL_SOCKET, SO_BINDTOIFINDEX, &id->device.netdev,
+			       sizeof id->device.netdev);
 
 	if (!error)
 		error = set_option(fd, SOL_SOCKET, SO_REUSEPORT, &on, sizeof on);
 	/* The address may have left the interface for a while. */
 	if (!error && id->addressing == NODE_ADDRESS_GIVEN)
 		error = set_option(fd, IPPROTO_IP, IP_FREEBIND, &on, sizeof on);
+	if (!error && sockets->count == 0)
+		error = shadow_every_group(fd);
 	if (!error && sockets->count == 0)
 		error = steer(fd, 1);
 	if (!error)

@@ -43,6 +43,29 @@ static void of_messages_for_nobody_only_a_dreq_is_answered(void **state)
 	assert_int_equal(counted(s, B, CM_COUNT_UNEXPECTED), CM_MAD_KINDS - 2);
 }
 
+static void a_dreq_must_come_from_the_peer(void **state)
+{
+	struct sim *s = *state;
+	struct cm_packet packet = { .source = sim_address(A, 0, AF_INET, 0).ip,
+				    .destination = sim_address(B, 0, AF_INET, 0).ip };
+
+	listening(s, B);
+
+	struct pair p = established(s);
+
+	sim_destroy(s, p.a);
+
+	const struct cm_mad dreq = wire(s, "A ---DREQ--x B");
+
+	packet.source.raw[sizeof packet.source - 1] ^= 0x80;
+	cm_mad_encode(&dreq, packet.mad);
+	cm_adapter_receive(s->nodes[B].adapters[0], &packet, MAD_SIZE);
+	quiet(s);
+	assert_int_equal(counted(s, B, CM_COUNT_UNEXPECTED), 1);
+	forge(s, B, &dreq);
+	expect(s, p.b, CM_EVENT_DISCONNECTED, 0);
+}
+
 static void a_dreq_must_name_both_ids_and_the_qp(void **state)
 {
 	struct sim *s = *state;
@@ -92,6 +115,8 @@ static void an_unusable_req_is_refused_with_its_reason_and_leaves_nothing(void *
 	req.req.alternate.local_lid = 1;
 	expect_refusal(s, &req, "A x--REJ 18--- B");
 	req.req.mtu_code = CM_MTU_CODE_MAX + 1;
+	expect_refusal(s, &req, "A x--REJ 26--- B");
+	req.req.mtu_code = IBV_MTU_2048; /* more than the port's */
 	expect_refusal(s, &req, "A x--REJ 26--- B");
 	req.req.transport = CM_TRANSPORT_UC;
 	expect_refusal(s, &req, "A x--REJ 28--- B");
@@ -266,6 +291,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		LADDER(short_and_foreign_mads_are_counted_and_dropped),
 		LADDER(of_messages_for_nobody_only_a_dreq_is_answered),
+		LADDER(a_dreq_must_come_from_the_peer),
 		LADDER(a_dreq_must_name_both_ids_and_the_qp),
 		LADDER(an_unusable_req_is_refused_with_its_reason_and_leaves_nothing),
 		LADDER(a_flood_of_reqs_meets_the_backlog_not_the_allocator),

@@ -143,6 +143,12 @@ static void receive_for_nobody(struct cm_adapter *adapter, const struct mad_peer
 	}
 }
 
+/* Ids alone would let any host that guesses one end a connection. RoCE's paths never move. */
+static bool is_from_stranger(const struct ib_cm_conn *conn, const struct mad_peer *peer)
+{
+	return !conn->adapter->has_alternate_paths && !gid_equal(&conn->peer.remote, &peer->remote);
+}
+
 void cm_adapter_receive(struct cm_adapter *adapter, const struct cm_packet *packet, size_t size)
 {
 	const struct mad_peer peer = { .local = packet->destination, .remote = packet->source };
@@ -160,7 +166,10 @@ void cm_adapter_receive(struct cm_adapter *adapter, const struct cm_packet *pack
 		ib_cm_receive_sidr_req(adapter, &peer, &mad);
 	} else {
 		conn = find_conn(adapter->node, &mad);
-		if (conn)
+		if (conn && is_from_stranger(conn, &peer))
+			cm_remark(conn->node, CM_COUNT_UNEXPECTED, cm_mad_name(mad.kind),
+				  conn->owner.tag);
+		else if (conn)
 			receive_for_conn(conn, &peer, &mad);
 		else
 			receive_for_nobody(adapter, &peer, &mad);
