@@ -64,3 +64,6 @@ foreach(entry ${entries})
 		system_area(${entry})
 	endif()
 endforeach()
+
+# The wire's programs use the fixture of the verbs tests, and write packets of their own.
+target_link_libraries(system_wire INTERFACE system_verbs nohca_wire)

@@ -93,15 +93,22 @@ TEST(the_routing_header_over_ipv4)
 	assert_int_equal(sum % 0xffff, 0);
 }
 
+static int query_source_gid(struct side *side, void *gid)
+{
+	return ibv_query_gid(side->context, PORT, side->attr.ah_attr.grh.sgid_index, gid);
+}
+
 static void expect_reply_by_completion(void)
 {
 	struct ibv_wc wc = send_to_near(4096);
 	struct ibv_grh *header = (struct ibv_grh *)(near->memory + 4096);
 	struct ibv_ah_attr attr;
+	union ibv_gid sender;
 
+	assert_ok(side_call(far, query_source_gid, &sender, sizeof(sender)));
 	assert_ok(ibv_init_ah_from_wc(near->context, PORT, &wc, header, &attr));
 	assert_int_equal(attr.grh.sgid_index, far->attr.ah_attr.grh.sgid_index);
-	assert_memory_equal(&attr.grh.dgid, &far->attr.ah_attr.grh.dgid, sizeof(attr.grh.dgid));
+	assert_memory_equal(&attr.grh.dgid, &sender, sizeof(sender));
 	assert_ok(ibv_destroy_ah(near->ah));
 	assert_non_null(near->ah = ibv_create_ah_from_wc(near->pd, &wc, header, PORT));
 	transfer(near, IBV_WR_SEND, 8192, LENGTH);

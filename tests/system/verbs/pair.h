@@ -27,7 +27,11 @@ enum {
 	DIRECT_OR_RING = 1 << 4,    /* leaves out the refusals in one direction only */
 };
 
-/* Arguments: a pattern for the tests' names, then one for the placements'. */
+/*
+ * Arguments: a pattern for the tests' names, then one for the placements'. If $FAR_HOST is set, the
+ * only placement is "two hosts": it has the words of a command that runs another on far's host.
+ * Tests whose names match $SKIPPED are left out.
+ */
 int run_pair_tests(const struct CMUnitTest *tests, size_t count, int where, int argc, char **argv);
 int open_pair(void **state);
 int close_pair(void **state);

@@ -10,18 +10,21 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 
+#define FAR_ARGUMENT "--be-far"
+
 struct side *near, *far;
 
 static const struct placement {
 	const char *name;
 	int where;
-	bool near_refused, far_refused;
+	bool near_refused, far_refused, across_wire;
 } placements[] = {
-	{ "one process", IN_ONE_PROCESS, false, false },
-	{ "two processes", IN_TWO_PROCESSES, false, false },
-	{ "two processes, both refused", IN_TWO_PROCESSES, true, true },
-	{ "two processes, near refused", IN_TWO_PROCESSES, true, false },
-	{ "two processes, far refused", IN_TWO_PROCESSES, false, true },
+	{ "one process", IN_ONE_PROCESS, false, false, false },
+	{ "two processes", IN_TWO_PROCESSES, false, false, false },
+	{ "two processes, both refused", IN_TWO_PROCESSES, true, true, false },
+	{ "two processes, near refused", IN_TWO_PROCESSES, true, false, false },
+	{ "two processes, far refused", IN_TWO_PROCESSES, false, true, false },
+	{ "two hosts", IN_TWO_PROCESSES, false, false, true },
 };
 
 static void must(bool ok, const char *what)
@@ -32,25 +35,69 @@ static void must(bool ok, const char *what)
 	}
 }
 
-static void *map_shared(size_t size)
-{
-	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+/* What the two processes share. */
+struct stage {
+	uint8_t memory[2][MEMORY_BYTES], expected[2][MEMORY_BYTES];
+	struct side sides[2];
+};
 
-	must(memory != MAP_FAILED, "mmap");
-	return memory;
+static struct stage *enter_stage(int fd)
+{
+	struct stage *stage = mmap(NULL, sizeof(*stage), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+
+	must(stage != MAP_FAILED, "mmap");
+	near = &stage->sides[0];
+	far = &stage->sides[1];
+	return stage;
 }
 
-static struct side *make_side(bool uses_wr_api)
+/* Gives a descriptor of the stage. */
+static int make_sides(bool uses_wr_api)
 {
-	struct side *side = map_shared(sizeof(*side));
+	int fd = memfd_create("stage", MFD_CLOEXEC);
 
-	side->uses_wr_api = uses_wr_api;
-	side->memory = map_shared(MEMORY_BYTES);
-	side->expected = map_shared(MEMORY_BYTES);
-	side->address = (uintptr_t)side->memory;
-	sem_init(&side->call.started, true, 0);
-	sem_init(&side->call.finished, true, 0);
-	return side;
+	must(fd >= 0 && ftruncate(fd, sizeof(struct stage)) == 0, "memfd_create");
+
+	struct stage *stage = enter_stage(fd);
+
+	for (size_t i = 0; i < ARRAY_SIZE(stage->sides); i++) {
+		struct side *side = &stage->sides[i];
+
+		side->uses_wr_api = uses_wr_api;
+		side->memory = stage->memory[i];
+		side->expected = stage->expected[i];
+		side->address = (uintptr_t)side->memory;
+		sem_init(&side->call.started, true, 0);
+		sem_init(&side->call.finished, true, 0);
+	}
+	return fd;
+}
+
+/* The same program again, with the stage for its standard input. */
+static void start_far_host(int stage_fd)
+{
+	pid_t pid = fork();
+
+	must(pid >= 0, "fork");
+	if (pid == 0) {
+		dup2(stage_fd, STDIN_FILENO);
+		execlp("sh", "sh", "-c", "exec $FAR_HOST \"$0\" " FAR_ARGUMENT,
+		       program_invocation_name, NULL);
+		must(false, "sh");
+	}
+	far->pid = pid;
+	side_finish(far);
+}
+
+static int be_far_host(void)
+{
+	struct stage *stage = enter_stage(STDIN_FILENO);
+
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	far->address = (uintptr_t)stage->memory[1];
+	sem_post(&far->call.finished);
+	side_serve(far);
+	return EXIT_SUCCESS;
 }
 
 static void start_far_process(bool refused)
@@ -102,10 +149,13 @@ static bool exits_cleanly(pid_t pid)
 static bool run_here(const struct CMUnitTest *tests, size_t count,
 		     const struct placement *placement, bool uses_wr_api)
 {
-	near = make_side(uses_wr_api);
-	far = make_side(uses_wr_api);
-	if (placement->where == IN_TWO_PROCESSES)
+	int stage_fd = make_sides(uses_wr_api);
+
+	if (placement->across_wire)
+		start_far_host(stage_fd);
+	else if (placement->where == IN_TWO_PROCESSES)
 		start_far_process(placement->far_refused);
+	close(stage_fd);
 	must(!placement->near_refused || refuse_cma(), "seccomp");
 	printf("=== %s%s\n", placement->name, uses_wr_api ? ", ibv_wr_*" : "");
 
@@ -136,6 +186,7 @@ static bool is_wanted(const struct placement *placement, int where, const char *
 	bool one_way = placement->near_refused != placement->far_refused;
 
 	return (placement->where & where) && !(one_way && (where & DIRECT_OR_RING)) &&
+	       placement->across_wire == (getenv("FAR_HOST") != NULL) &&
 	       fnmatch(pattern, placement->name, 0) == 0;
 }
 
@@ -145,6 +196,9 @@ int run_pair_tests(const struct CMUnitTest *tests, size_t count, int where, int 
 	const char *pattern = argc > 2 ? argv[2] : "*";
 	int runs = 0, failures = 0;
 
+	if (argc > 1 && strcmp(argv[1], FAR_ARGUMENT) == 0)
+		return be_far_host();
+	cmocka_set_skip_filter(getenv("SKIPPED"));
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	if (argc > 1)
 		cmocka_set_test_filter(argv[1]);

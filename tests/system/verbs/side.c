@@ -32,6 +32,7 @@ void side_start(struct side *side, side_function *function, const void *argument
 {
 	assert_true(side->pid && size <= CALL_BYTES);
 	side->call.function = function;
+	side->call.caller_code = (uintptr_t)side_serve;
 	if (size)
 		memcpy(side->call.argument, argument, size);
 	sem_post(&side->call.started);
@@ -67,7 +68,11 @@ void side_serve(struct side *side)
 			continue;
 		if (!side->call.function)
 			return;
-		side->call.result = side->call.function(side, side->call.argument);
+
+		uintptr_t shift = (uintptr_t)side_serve - side->call.caller_code;
+		side_function *function = (side_function *)((uintptr_t)side->call.function + shift);
+
+		side->call.result = function(side, side->call.argument);
 		sem_post(&side->call.finished);
 	}
 }
@@ -256,6 +261,15 @@ int bring_up(struct ibv_qp *qp, struct ibv_qp_attr attr, uint32_t peer_qpn)
 		error = ibv_modify_qp(
 			qp, &attr, IBV_QP_STATE | required_attributes(qp->qp_type, attr.qp_state));
 	return error;
+}
+
+int connect_to_itself(const struct side *side, struct ibv_qp *qp)
+{
+	struct ibv_qp_attr attr = side->attr;
+
+	attr.rq_psn = attr.sq_psn;
+	attr.ah_attr.grh.dgid = side->gid;
+	return bring_up(qp, attr, qp->qp_num);
 }
 
 static int do_modify(struct side *side, void *mask)

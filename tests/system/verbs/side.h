@@ -80,6 +80,7 @@ struct side {
 	struct {
 		sem_t started, finished;
 		side_function *function; /* none ends the process */
+		uintptr_t caller_code;	 /* where the caller has side_serve(): the owner may not */
 		int result;
 		_Alignas(max_align_t) char argument[CALL_BYTES];
 	} call;
@@ -131,3 +132,4 @@ bool is_readable(int fd, int limit_ms);
 int required_attributes(enum ibv_qp_type type, enum ibv_qp_state state);
 /* Takes a QP from RESET to RTS. */
 int bring_up(struct ibv_qp *qp, struct ibv_qp_attr attr, uint32_t peer_qpn);
+int connect_to_itself(const struct side *side, struct ibv_qp *qp);

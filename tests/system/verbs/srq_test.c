@@ -72,13 +72,11 @@ TEST(qps_take_receives_in_turn_and_a_failed_one_flushes_none)
 	connect_with_srq(IBV_QPT_RC);
 
 	struct ibv_qp *second = create_qp_like(near);
-	struct ibv_qp_attr attr = near->attr;
 	struct work send = work_of(near, IBV_WR_SEND, 0, 0);
 	uint64_t first = post_receives(3);
 	struct ibv_wc wc;
 
-	attr.rq_psn = attr.sq_psn;
-	assert_ok(bring_up(second, attr, second->qp_num));
+	assert_ok(connect_to_itself(near, second));
 	consume(first);
 	assert_ok(side_modify(near, IBV_QPS_ERR, 0));
 	expect_event(near, IBV_EVENT_QP_LAST_WQE_REACHED, near->qp);

@@ -99,7 +99,7 @@ static void *use_objects_once(size_t offset, size_t length)
 	void *unused;
 
 	memset(sink, 0, length);
-	REQUIRE(qp && bring_up(qp, near->attr, qp->qp_num) == 0);
+	REQUIRE(qp && connect_to_itself(near, qp) == 0);
 	REQUIRE(ibv_req_notify_cq(cq, false) == 0);
 	REQUIRE(post_receive_on(qp, receive) == 0 && ibv_post_send(qp, &send, &refused) == 0);
 	REQUIRE(ibv_get_cq_event(channel, &notified, &unused) == 0 && notified == cq);

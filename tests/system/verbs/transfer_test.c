@@ -354,8 +354,7 @@ TEST(a_send_completes_only_once_the_peer_has_taken_it)
 TEST(a_qp_can_be_connected_to_itself)
 {
 	create_pair(IBV_QPT_RC);
-	near->attr.rq_psn = near->attr.sq_psn;
-	assert_ok(bring_up(near->qp, near->attr, near->qpn));
+	assert_ok(connect_to_itself(near, near->qp));
 
 	struct work send = work_of(near, IBV_WR_SEND, 0, 5000);
 	uint64_t id = post_receive(near, 8192, 5000);

@@ -45,7 +45,7 @@ admin() {
 }
 
 has_carrier() {
-	[[ $(admin "$1" ip link show wire0) == *'state UP'* ]]
+	[[ $(admin "$1" ip link show wire0) == *LOWER_UP*'state U'* ]]
 }
 
 # configure HOST NUMBER MTU
@@ -66,11 +66,32 @@ configure_both() {
 	wait_until has_carrier b
 }
 
-# plug [MTU]: a new cable between a and b.
-plug() {
+# plug_with_mtu MTU: a new cable between a and b.
+plug_with_mtu() {
 	ip link delete wire0 2>/dev/null || true
 	ip link add wire0 type veth peer name wire0 netns "${HOST[b]}"
-	configure_both "${1:-1500}"
+	configure_both "$1"
+}
+
+plug() {
+	plug_with_mtu 1500
+}
+
+# plug_through_relay OPTION...: a cable that is the job `relay`. See relay_tool.c.
+plug_through_relay() {
+	[[ -w /dev/net/tun ]] || skip "this user may not make TAP interfaces"
+	ip link delete wire0 2>/dev/null || true
+	start relay relay "$@" wire0 far0
+	wait_until grep -q . relay.log
+	expect_match relay.log '^ready$'
+	ip link set far0 netns "${HOST[b]}" name wire0
+	configure_both 1500
+}
+
+# verbs_across PROGRAM [PATTERN]: cases on the verbs tests' fixture, with near on a and far on b.
+# Near keeps the privilege that it needs to start far there.
+verbs_across() {
+	FAR_HOST="env -u NOHCA_FABRIC ${b[*]} ${run[*]}" "${run[@]}" "$@"
 }
 
 # status HOST FILTER [OPTION...]: what jq makes of the host's first node.

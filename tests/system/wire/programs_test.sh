@@ -73,26 +73,32 @@ test_perftest() {
 	done
 }
 
-# mckey_across GROUP ADDRESS_OF_A ADDRESS_OF_B: two members on a, and one beside the sender.
+# mckey_across GROUP ADDRESS_OF_A ADDRESS_OF_B NAME...: members on a, and one beside the sender.
 mckey_across() {
 	local name
 
-	start first "${a[@]}" "${run[@]}" stdbuf -oL mckey -m "$1" -b "$2"
-	start second "${a[@]}" "${run[@]}" stdbuf -oL mckey -m "$1" -b "$2"
-	start third "${b[@]}" "${run[@]}" stdbuf -oL mckey -m "$1" -b "$3"
-	for name in first second third; do
-		wait_until grep -q 'joined dgid' "$name.log"
+	for name in "${@:4}"; do
+		start "$name" "${a[@]}" "${run[@]}" stdbuf -oL mckey -m "$1" -b "$2"
+	done
+	start neighbour "${b[@]}" "${run[@]}" stdbuf -oL mckey -m "$1" -b "$3"
+	for name in neighbour "${@:4}"; do
+		wait_until grep -q 'receiving data transfers' "$name.log"
 	done
 	start sender "${b[@]}" "${run[@]}" mckey -m "$1" -b "$3" -s
-	for name in sender first second third; do
+	for name in sender neighbour "${@:4}"; do
 		finish "$name"
 		expect_match "$name.log" '^return status 0'
 	done
 }
 
 test_multicast() {
-	mckey_across 239.1.1.1 10.9.0.1 10.9.0.2
-	mckey_across ff0e::101 fd09::1 fd09::2
+	hold job "${a[@]}" "${run[@]}"
+	mckey_across 239.1.1.1 10.9.0.1 10.9.0.2 only
+	mckey_across 239.1.1.1 10.9.0.1 10.9.0.2 first second
+	mckey_across ff0e::101 fd09::1 fd09::2 only
+	mckey_across ff0e::101 fd09::1 fd09::2 first second
+	expect_equal "$(status a .counters.dropped_unknown_qp)" 0
+	stop job
 }
 
 plug

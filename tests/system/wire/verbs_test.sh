@@ -1,0 +1,12 @@
+#!/bin/bash
+# The verbs tests, with their two sides on two hosts.
+
+# shellcheck source=tests/system/wire/lib.sh
+source "$TESTS/wire/lib.sh"
+
+plug_with_mtu 9000
+for suite in transfer mixture errors retry qp datagram events memory window srq revocation; do
+	verbs_across "verbs_${suite}_test"
+done
+# Only shared memory can tell a stopped peer from a dead one.
+SKIPPED=a_stopped_peer_is_waited_for verbs_across verbs_processes_test
