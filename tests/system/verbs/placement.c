@@ -128,6 +128,11 @@ void signal_far(int number)
 	far->has_ended = number == SIGKILL;
 }
 
+bool are_on_two_hosts(void)
+{
+	return getenv("FAR_HOST") != NULL;
+}
+
 pid_t daemon_pid(void)
 {
 	/* NOLINTNEXTLINE(cert-env33-c): a fixed command */
@@ -186,7 +191,7 @@ static bool is_wanted(const struct placement *placement, int where, const char *
 	bool one_way = placement->near_refused != placement->far_refused;
 
 	return (placement->where & where) && !(one_way && (where & DIRECT_OR_RING)) &&
-	       placement->across_wire == (getenv("FAR_HOST") != NULL) &&
+	       placement->across_wire == are_on_two_hosts() &&
 	       fnmatch(pattern, placement->name, 0) == 0;
 }
 

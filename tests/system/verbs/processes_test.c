@@ -5,6 +5,7 @@
 
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
@@ -70,6 +71,9 @@ TEST(the_last_byte_of_a_write_lands_last)
 
 TEST(a_stopped_peer_is_waited_for)
 {
+	if (are_on_two_hosts())
+		skip(); /* this is what shared memory does */
+
 	enum { RETRIES_LAST_MS = 2 * 135, LENGTH = 1000000 };
 	struct ibv_wc wc;
 
@@ -187,9 +191,13 @@ TEST(work_for_a_killed_peer_fails)
 static int receive_and_exit(struct side *side, void *unused)
 {
 	struct ibv_wc wc;
+	int status = poll_within(side->recv_cq, patience_ms(), &wc) ? (int)wc.status : 1;
 
 	(void)unused;
-	_exit(poll_within(side->recv_cq, patience_ms(), &wc) ? (int)wc.status : 1);
+	/* On a wire the ACK that is still owed needs the exit handlers. */
+	if (are_on_two_hosts())
+		exit(status);
+	_exit(status);
 }
 
 TEST(a_send_succeeds_though_its_receiver_exits_at_once)
@@ -290,6 +298,9 @@ static int swap_descriptor_limit(struct side *side, void *argument)
 
 TEST(a_peer_without_descriptors_is_out_of_reach_until_it_has_some)
 {
+	if (are_on_two_hosts())
+		skip(); /* this is what shared memory does */
+
 	rlim_t limit = STDERR_FILENO + 1;
 
 	near->attr.timeout = 12;

@@ -5,8 +5,6 @@
 source "$TESTS/wire/lib.sh"
 
 plug_with_mtu 9000
-for suite in transfer mixture errors retry qp datagram events memory window srq revocation; do
+for suite in transfer mixture errors retry qp datagram events memory window srq revocation processes; do
 	verbs_across "verbs_${suite}_test"
 done
-# Only shared memory can tell a stopped peer from a dead one.
-SKIPPED=a_stopped_peer_is_waited_for verbs_across verbs_processes_test
