@@ -7,7 +7,7 @@
 # shellcheck source=tests/system/harness/lib.sh
 source "$TESTS/harness/lib.sh"
 
-readonly NOBODY=65534 ROCE_PORT=4791
+readonly NOBODY=65534 ROCE_PORT=4791 DISCARD_PORT=9
 readonly UNPRIVILEGED=(setpriv --reuid "$NOBODY" --regid "$NOBODY" --clear-groups)
 declare -rA ADDRESS=([nohca 4]=192.0.2.1 [nohca 6]=2001:db8::1 [linux 4]=192.0.2.11 [linux 6]=2001:db8::11)
 declare -rA GID_INDEX=([4]=1 [6]=2)
@@ -139,15 +139,24 @@ dissect() {
 		-Y "(ip.src == ${ADDRESS[nohca 4]} || ipv6.src == ${ADDRESS[nohca 6]}) && ($1)"
 }
 
+# A capture takes a moment to start, and holds packets back. One to the discard port shows that it has
+# caught up.
+captured() {
+	echo "$1" >"/dev/udp/${ADDRESS[linux 4]}/$DISCARD_PORT"
+	grep -qa "$1" all.pcap || { sleep 0.1 && false; }
+}
+
 # Runs the cases under a capture. What nohca sent must satisfy Wireshark, and have a correct ICRC.
 run_cases_watched() {
 	mend_wire
-	dumpcap -q -P -i tap1 -B 32 -f "udp port $ROCE_PORT" -w - >wire.pcap 2>capture.err &
+	dumpcap -q -P -i tap1 -B 32 -f "udp dst port $ROCE_PORT or $DISCARD_PORT" -w - >all.pcap 2>capture.err &
 	PID[capture]=$!
-	wait_until test -s wire.pcap
+	wait_until captured 'before the cases'
 	run_cases
 	mend_wire
+	wait_until captured 'after the cases'
 	stop capture
+	"${UNPRIVILEGED[@]}" tshark -r all.pcap -Y "udp.dstport == $ROCE_PORT" -F pcap -w wire.pcap
 	dissect infiniband >sent.txt
 	[[ -s sent.txt ]] || fail 'the capture has no packet of ours'
 	dissect '!infiniband || _ws.malformed || _ws.expert.severity >= warning' >malformed.log

@@ -180,6 +180,29 @@ static void notify(void)
 	say_woken("error_is_solicited", peer, 10 * QUIET_MS);
 }
 
+/* The completion comes between a poll that found nothing and the arming. */
+static void arm(void)
+{
+	struct end *end = new_pair(IBV_QPT_RC), *peer = end->peer;
+
+	NEED(ibv_poll_cq(peer->cq, 1, &(struct ibv_wc){ 0 }) == 0);
+	deliver(end, 0);
+	NEED(!ibv_req_notify_cq(peer->cq, 0));
+	say_woken("after_a_poll", peer, QUIET_MS);
+}
+
+static void leftovers(void)
+{
+	struct end *end = new_pair(IBV_QPT_RC);
+
+	deliver(end, 0);
+	NEED(!modify(end->peer, IBV_QPS_RESET, 0));
+	say_statuses("after_reset", end->peer, 0);
+	deliver(end = new_pair(IBV_QPT_RC), 0);
+	NEED(!ibv_destroy_qp(end->peer->qp));
+	say_statuses("after_destroy", end->peer, 0);
+}
+
 static void overflow(void)
 {
 	struct end *end = new_bare_end();
@@ -222,8 +245,14 @@ static void srq(void)
 }
 
 const struct probe posting_probes[] = {
-	{ "refuse", refuse, IB_TRANSPORT },	{ "full", full, IB_TRANSPORT },
-	{ "complete", complete, IB_TRANSPORT }, { "unfit", unfit, IB_TRANSPORT },
-	{ "notify", notify, IB_TRANSPORT },	{ "overflow", overflow, IB_TRANSPORT },
-	{ "srq", srq, IB_TRANSPORT },		{ 0 },
+	{ "refuse", refuse, IB_TRANSPORT },
+	{ "full", full, IB_TRANSPORT },
+	{ "complete", complete, IB_TRANSPORT },
+	{ "unfit", unfit, IB_TRANSPORT },
+	{ "notify", notify, IB_TRANSPORT },
+	{ "arm", arm, IB_TRANSPORT },
+	{ "leftovers", leftovers, IB_TRANSPORT },
+	{ "overflow", overflow, IB_TRANSPORT },
+	{ "srq", srq, IB_TRANSPORT },
+	{ 0 },
 };

@@ -73,6 +73,7 @@ test_rsockets() {
 
 test_multicast() {
 	each_way 4 multicast 239.1.1.1
+	each_way 6 multicast ff0e::101
 }
 
 run_cases_watched
