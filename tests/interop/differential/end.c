@@ -147,12 +147,26 @@ int required_mask(enum ibv_qp_type type, enum ibv_qp_state state)
 	return state == IBV_QPS_RTS ? IBV_QP_SQ_PSN | (reliable ? requesting : 0) : 0;
 }
 
+static struct ibv_qp_attr attributes_of(const struct end *end)
+{
+	struct ibv_qp_attr attr;
+
+	NEED(!ibv_query_qp(end->qp, &attr, IBV_QP_STATE, &(struct ibv_qp_init_attr){ 0 }));
+	return attr;
+}
+
 int modify(struct end *end, enum ibv_qp_state state, int mask)
 {
 	struct ibv_qp_attr attr = end->attr;
 
 	attr.qp_state = state;
-	return ibv_modify_qp(end->qp, &attr, mask | IBV_QP_STATE);
+
+	int error = ibv_modify_qp(end->qp, &attr, mask | IBV_QP_STATE);
+
+	/* rxe drains even an empty queue in the background, and until then refuses most changes. */
+	while (!error && state == IBV_QPS_SQD && attributes_of(end).sq_draining)
+		usleep(1000);
+	return error;
 }
 
 void advance(struct end *end, enum ibv_qp_state state)
@@ -165,10 +179,7 @@ void advance(struct end *end, enum ibv_qp_state state)
 
 enum ibv_qp_state state_of(const struct end *end)
 {
-	struct ibv_qp_attr attr;
-
-	NEED(!ibv_query_qp(end->qp, &attr, IBV_QP_STATE, &(struct ibv_qp_init_attr){ 0 }));
-	return attr.qp_state;
+	return attributes_of(end).qp_state;
 }
 
 struct ibv_send_wr *prepare(struct end *end, enum ibv_wr_opcode opcode)

@@ -73,7 +73,9 @@ test_rsockets() {
 
 test_multicast() {
 	each_way 4 multicast 239.1.1.1
-	each_way 6 multicast ff0e::101
+	# Linux 6.1 joins no IPv6 group for rxe, which can therefore only send to one.
+	serve nohca 6
+	multicast ff0e::101
 }
 
 run_cases_watched
