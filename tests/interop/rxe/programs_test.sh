@@ -71,11 +71,9 @@ test_rsockets() {
 	each_way '4 6' rstream_pair
 }
 
+# Linux 6.1 refuses to join an IPv6 group on RoCEv2.
 test_multicast() {
 	each_way 4 multicast 239.1.1.1
-	# Linux 6.1 joins no IPv6 group for rxe, which can therefore only send to one.
-	serve nohca 6
-	multicast ff0e::101
 }
 
 run_cases_watched
