@@ -170,11 +170,8 @@ static void after_fork_in_child(void)
 	pthread_mutex_unlock(&opening);
 }
 
-/*
- * A card has acknowledged a message by the time that the program sees it. The wait is bounded since
- * this very thread has the lock if it exits from a signal handler.
- */
-__attribute__((destructor)) static void send_last_acks(void)
+/* The wait is bounded since this very thread has the lock if it exits from a signal handler. */
+void adapters_send_last_acks(void)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(opened); i++) {
 		struct adapter *adapter = opened[i];

@@ -60,6 +60,9 @@ struct adapter_watcher {
 MUST_USE int adapter_open(const struct device_info *info, struct adapter **adapter);
 
 /* errno is the same after leaving: librdmacm calls verbs between a failure and its own return. */
+/* Called as the process ends, and outside any adapter. */
+void adapters_send_last_acks(void);
+
 static inline void adapter_enter(struct adapter *adapter)
 {
 	int callers_errno = errno;

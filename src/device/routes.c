@@ -121,6 +121,9 @@ static void lose_daemon(struct adapter *adapter)
 	adapter->lost = true;
 	tell_watchers(adapter, IBV_EVENT_DEVICE_FATAL);
 	hca_fail(&adapter->hca);
+	/* The next daemon needs the port. */
+	routes_forget(adapter);
+	udp_port_disown(&adapter->udp);
 }
 
 void routes_follow_daemon(struct adapter *adapter)

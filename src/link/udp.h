@@ -22,7 +22,7 @@ struct udp_port {
 /* On success the port has taken `fd`, the bound socket of the adapter's slot. */
 MUST_USE int udp_port_open(struct udp_port *port, struct hca *hca, int fd);
 void udp_port_close(struct udp_port *port);
-/* In a forked child: cuts the port off from the network, and leaves it safe to use. */
+/* Closes the port under QPs that may still use it, as in a forked child. */
 void udp_port_disown(struct udp_port *port);
 
 static inline bool udp_port_is_open(const struct udp_port *port)

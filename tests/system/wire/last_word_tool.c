@@ -1,9 +1,10 @@
 /*
  * last_word PORT [SERVER]: the server polls for one message and then exits, destroying nothing. The
- * client sends it, and succeeds only if its send does.
+ * client sends it, and succeeds only if its send does. With ABRUPTLY set the server uses _exit.
  */
 #include <err.h>
 #include <rdma/rdma_verbs.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 /* Long enough for the server to be the one that drives its adapter. A shorter one still passes. */
@@ -58,5 +59,8 @@ int main(int argc, char **argv)
 	check(rdma_get_request(first, &accepted), "get a request");
 	check(rdma_post_recvv(accepted, NULL, NULL, 0), "receive");
 	check(rdma_accept(accepted, NULL), "accept");
-	return await_success(accepted->recv_cq);
+	await_success(accepted->recv_cq);
+	if (getenv("ABRUPTLY"))
+		_exit(0);
+	return 0;
 }

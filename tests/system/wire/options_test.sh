@@ -101,6 +101,19 @@ test_a_port_that_another_fabric_has() {
 	stop job
 }
 
+port_is_free() {
+	! port_is_bound
+}
+
+test_a_program_that_outlives_its_daemon_gives_up_the_port() {
+	start orphan "${a[@]}" "${run[@]}" ibv_rc_pingpong -g 1
+	wait_tcp 18515
+	kill -KILL "$(nohca status --json | jq .daemon_pid)"
+	wait_until port_is_free
+	rping_across 10.9.0.1 100
+	stop orphan
+}
+
 # rping_between SERVER_ADDRESS SERVER_RUN... --- CLIENT_RUN...
 rping_between() {
 	local rping=(rping -a "$1" -S 5000 -C 3 -V) server=()

@@ -32,6 +32,7 @@ test_ucmatose_and_udaddy() {
 
 test_a_receiver_that_exits_at_once_still_acknowledges() {
 	across rdma 7471 last_word 7471 --- 10.9.0.1
+	across rdma 7472 env ABRUPTLY=yes last_word 7472 --- 10.9.0.1
 }
 
 # pingpong KIND BYTES [OPTION...]
@@ -99,6 +100,22 @@ test_multicast() {
 	mckey_across ff0e::101 fd09::1 fd09::2 first second
 	expect_equal "$(status a .counters.dropped_unknown_qp)" 0
 	stop job
+}
+
+# It goes both by the wire and through shared memory.
+test_multicast_between_two_nodes_of_one_fabric_comes_once() {
+	local one=(--fabric one) counters='.counters | [.wire_packets_received, .received_messages, .dropped_no_receive]'
+
+	wait_idle
+	start member "${a[@]}" "${run[@]}" "${one[@]}" stdbuf -oL mckey -m 239.1.1.1 -b 10.9.0.1 -C 20
+	wait_until grep -q 'receiving data transfers' member.log
+	"${b[@]}" "${run[@]}" "${one[@]}" mckey -m 239.1.1.1 -b 10.9.0.2 -C 7 -s >sender.log
+	wait_until counters_are '[7,7,0]'
+	stop member
+}
+
+counters_are() {
+	[[ $(status a "$counters" --fabric one) == "$1" ]]
 }
 
 plug
