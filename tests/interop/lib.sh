@@ -143,7 +143,7 @@ dissect() {
 # caught up.
 captured() {
 	echo "$1" >"/dev/udp/${ADDRESS[linux 4]}/$DISCARD_PORT"
-	grep -qa "$1" all.pcap || { sleep 0.1 && false; }
+	grep -qas "$1" all.pcap || { sleep 0.1 && false; }
 }
 
 # Runs the cases under a capture. What nohca sent must satisfy Wireshark, and have a correct ICRC.
