@@ -92,12 +92,12 @@ int qp_create(struct pd *pd, struct qp_init *init, struct qp **created)
 {
 	struct hca *hca = pd->hca;
 	struct qp *qp;
-	int error = hca->info.kind == DEVICE_IWARP && init->type != IBV_QPT_RC
-			    ? -EOPNOTSUPP
-			    : check_init(&hca->info.limits, init);
+	int error = check_init(&hca->info.limits, init);
 
 	if (error)
 		return error;
+	if (hca->info.kind == DEVICE_IWARP && init->type != IBV_QPT_RC)
+		return -EOPNOTSUPP;
 	if (hca->count.qp >= hca->info.limits.max_qp || !(qp = malloc(sizeof *qp)))
 		return -ENOMEM;
 	*qp = (struct qp){ .hca = hca,

@@ -12,13 +12,15 @@ readonly UNPRIVILEGED=(setpriv --reuid "$NOBODY" --regid "$NOBODY" --clear-group
 declare -rA ADDRESS=([nohca 4]=192.0.2.1 [nohca 6]=2001:db8::1 [linux 4]=192.0.2.11 [linux 6]=2001:db8::11)
 declare -rA GID_INDEX=([4]=1 [6]=2)
 nohca_options=()
+nohca_device=roce
+[[ $DRIVER != siw ]] || nohca_device=iwarp
 
 chown "$NOBODY:$NOBODY" "$NOHCA_DIR" .
 
 # become nohca|linux COMMAND...: for `start`, whose job then ends with the command.
 become() {
 	if [[ $1 == nohca ]]; then
-		exec "${UNPRIVILEGED[@]}" nohca run --netdev br0 "${nohca_options[@]}" -- "${@:2}"
+		exec "${UNPRIVILEGED[@]}" nohca run --device "$nohca_device" --netdev br0 "${nohca_options[@]}" -- "${@:2}"
 	fi
 	exec "$INTEROP/kernel-peer" guest "${@:2}"
 }
@@ -31,7 +33,7 @@ on() {
 wait_listening() {
 	case $1.$2 in
 	nohca.tcp) wait_tcp "$3" ;;
-	nohca.rdma) "${UNPRIVILEGED[@]}" nohca wait --timeout "$PATIENCE" "$3" ;;
+	nohca.rdma) "${UNPRIVILEGED[@]}" nohca wait --device "$nohca_device" --timeout "$PATIENCE" "$3" ;;
 	linux.tcp) wait_in_guest "grep -q ':$(printf %04X "$3") [0:]* 0A ' /proc/net/tcp /proc/net/tcp6" ;;
 	linux.rdma) wait_in_guest "rdma resource show cm_id | grep -q 'LISTEN.*:$3 '" ;;
 	esac || fail "nothing listens on $2 port $3 of $1"
@@ -98,6 +100,19 @@ cm_example() {
 	meet rdma "$2" "$1" "${@:3}" -b "$address" --- "$1" "${@:3}" -s "$address"
 	expect_both '^data transfers complete'
 	expect_both '^return status 0'
+}
+
+# perftest tcp|rdma PROGRAM [OPTION...]. Its own socket is IPv4, whichever GID carries the data.
+perftest() {
+	local kind=$1 program=$2 port size=65536 options=(-F -n 20 "${@:3}")
+
+	port=$(free_port)
+	if [[ $kind == tcp ]]; then options+=(-x "$gid"); else options+=(-R); fi
+	[[ $program == *_bw ]] || { options+=(-C) && size=2; }
+	[[ $program != ib_atomic_* ]] || size=8
+	meet "$kind" "$port" "$program" -p "$port" "${options[@]}" --- \
+		"$program" -p "$port" "${options[@]}" "${ADDRESS[$server_side 4]}"
+	expect_match client.log "^ *$size +20 +[0-9]"
 }
 
 # spoil nohca|linux MATCH CHOICE: of that side's packets that fit MATCH, the bridge drops those

@@ -244,7 +244,7 @@ static bool take_read_request(struct stream *stream, struct reader *reader)
 	return true;
 }
 
-/* However malformed, it is never answered with another (RFC 5040 7.1). */
+/* However malformed, it is never answered with another. */
 COLD static bool take_terminate(struct stream *stream, const struct reader *reader)
 {
 	struct reader body = reader_over(reader->next, stream->in.payload_size);

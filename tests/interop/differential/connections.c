@@ -169,9 +169,10 @@ static void reject(void)
 		new_client(RDMA_PS_TCP, rdma_get_src_port(new_bound(RDMA_PS_TCP, own_address(0))));
 	give_qp(c.client);
 	say_result("connect_to_nobody", rdma_connect(c.client, with_data(0)));
-	say_event("no_listener", c.client, PATIENCE_MS);
+	say_event("no_listener", c.client, subject_is_iwarp() ? QUIET_MS : PATIENCE_MS);
 }
 
+/* Not for siw, where a close that meets an accept or another close can crash the kernel. */
 static void abandon(void)
 {
 	struct connection c = requested(RDMA_PS_TCP);
@@ -225,9 +226,9 @@ static void say_ending(const char *who, struct rdma_cm_id *first, struct rdma_cm
 	say_qp_state(text("%s_qp", who), first);
 	say_event(text("%s_peer", who), second, PATIENCE_MS);
 	say_qp_state(text("%s_peer_qp", who), second);
-	say_event(text("%s_waits", who), first, QUIET_MS);
+	say_event(text("%s_waits", who), first, subject_is_iwarp() ? PATIENCE_MS : QUIET_MS);
 	say_result(text("%s_peer_calls", who), rdma_disconnect(second));
-	say_event(text("%s_answered", who), first, PATIENCE_MS);
+	say_event(text("%s_answered", who), first, subject_is_iwarp() ? QUIET_MS : PATIENCE_MS);
 	say_result(text("%s_calls_again", who), rdma_disconnect(first));
 }
 
@@ -238,6 +239,8 @@ static void disconnect(void)
 	say_ending("server", c.server, c.client);
 	c = established();
 	say_ending("client", c.client, c.server);
+	if (subject_is_iwarp())
+		return;
 	c = established();
 	NEED(!rdma_disconnect(c.client) && !rdma_disconnect(c.server));
 	say_event("both_client", c.client, PATIENCE_MS);
@@ -306,7 +309,7 @@ static void resolve_qp(void)
 
 const struct probe connection_probes[] = {
 	{ "handshake", handshake, ANY_TRANSPORT }, { "private_data", private_data, IB_TRANSPORT },
-	{ "reject", reject, ANY_TRANSPORT },	   { "abandon", abandon, ANY_TRANSPORT },
+	{ "reject", reject, ANY_TRANSPORT },	   { "abandon", abandon, IB_TRANSPORT },
 	{ "early", early, IB_TRANSPORT },	   { "disconnect", disconnect, ANY_TRANSPORT },
 	{ "errno", keep_errno, ANY_TRANSPORT },	   { "timewait", timewait, IB_TRANSPORT },
 	{ "sidr", resolve_qp, IB_TRANSPORT },	   { 0 },

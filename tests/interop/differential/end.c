@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "id.h"
+
 enum { CQ_SIZE = 255, INLINE_SIZE = 64, SGES = 2, READS = 4, RETRY_FOR_EVER = 7, IMMEDIATE = 42 };
 enum { TIMEOUT_1_S = 18, RNR_TIMER_1_MS = 13 };
 
@@ -117,8 +119,32 @@ struct end *new_idle_pair(enum ibv_qp_type type)
 	return end;
 }
 
+static void connect_pair(struct end *client, struct end *server)
+{
+	struct rdma_conn_param param = { .responder_resources = READS, .initiator_depth = READS };
+	struct rdma_cm_id *listener = new_listener(RDMA_PS_TCP);
+
+	client->id = new_client(RDMA_PS_TCP, rdma_get_src_port(listener));
+	param.qp_num = client->qp->qp_num;
+	NEED(!rdma_connect(client->id, &param));
+	server->id = await_event(listener, RDMA_CM_EVENT_CONNECT_REQUEST)->id;
+	param.qp_num = server->qp->qp_num;
+	NEED(!rdma_accept(server->id, &param));
+	await_event(client->id, RDMA_CM_EVENT_ESTABLISHED);
+	await_event(server->id, RDMA_CM_EVENT_ESTABLISHED);
+}
+
+void await_disconnection(const struct end *end)
+{
+	await_event(end->id, RDMA_CM_EVENT_DISCONNECTED);
+}
+
 void start_pair(struct end *end)
 {
+	if (subject_is_iwarp()) {
+		connect_pair(end, end->peer);
+		return;
+	}
 	advance(end, IBV_QPS_RTS);
 	advance(end->peer, IBV_QPS_RTS);
 }

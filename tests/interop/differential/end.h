@@ -20,6 +20,7 @@ struct end {
 	struct ibv_send_wr wr;	 /* see prepare() */
 	struct ibv_sge sge;
 	struct end *peer;
+	struct rdma_cm_id *id; /* on iWARP, of its connection */
 };
 
 /* An end without its QP, and the attributes that make that. */
@@ -33,6 +34,7 @@ void introduce(struct end *one, struct end *other);
 struct end *new_idle_pair(enum ibv_qp_type type);
 struct end *new_pair(enum ibv_qp_type type);
 void start_pair(struct end *end);
+void await_disconnection(const struct end *end);
 
 /* The attributes that the step into INIT, RTR or RTS requires. For other states, none. */
 int required_mask(enum ibv_qp_type type, enum ibv_qp_state state);

@@ -143,6 +143,9 @@ static void create_srq(void)
 	say_made("no_sge", new_srq(end, 1, 0));
 	say_made("size_past_limit", new_srq(end, subject.limits.max_srq_wr + 1, 1));
 	say_made("sge_past_limit", new_srq(end, 1, subject.limits.max_srq_sge + 1));
+	/* siw's library cannot query one. */
+	if (subject_is_iwarp())
+		return;
 	NEED(srq && !ibv_query_srq(srq, &attr));
 	say("limit_at_first", "%u", attr.srq_limit);
 	attr.srq_limit = attr.max_wr + 1;

@@ -249,7 +249,7 @@ const struct probe posting_probes[] = {
 	{ "full", full, IB_TRANSPORT },
 	{ "complete", complete, IB_TRANSPORT },
 	{ "unfit", unfit, IB_TRANSPORT },
-	{ "notify", notify, IB_TRANSPORT },
+	{ "notify", notify, ANY_TRANSPORT },
 	{ "arm", arm, IB_TRANSPORT },
 	{ "leftovers", leftovers, IB_TRANSPORT },
 	{ "overflow", overflow, IB_TRANSPORT },

@@ -119,10 +119,10 @@ static void run_here(const struct probe *probe)
 	subject.context = id->verbs;
 	NEED(!ibv_query_device(subject.context, &subject.limits));
 	NEED(!ibv_query_port(subject.context, PORT, &subject.port));
-	if (subject.context->device->transport_type == IBV_TRANSPORT_IB)
-		find_path_to_self();
-	else if (probe->scope == IB_TRANSPORT)
+	if (probe->scope == (subject_is_iwarp() ? IB_TRANSPORT : IWARP_TRANSPORT))
 		return;
+	if (!subject_is_iwarp())
+		find_path_to_self();
 	errno = 0;
 	probe->run();
 }
@@ -144,10 +144,10 @@ static bool run_apart(const struct probe *probe)
 
 int main(int argc, char **argv)
 {
-	static const struct probe *const lists[] = { object_probes,    state_probes,
-						     posting_probes,   failure_probes,
-						     datagram_probes,  address_probes,
-						     connection_probes };
+	static const struct probe *const lists[] = { object_probes,	state_probes,
+						     posting_probes,	failure_probes,
+						     datagram_probes,	address_probes,
+						     connection_probes, stream_probes };
 	bool ok = true;
 
 	subject.address.sin_family = AF_INET;

@@ -20,7 +20,7 @@ enum { PATIENCE_MS = 5000, QUIET_MS = 100 };
 enum { PORT = 1 };
 
 /* iWARP has neither UC and UD nor a way to connect two QPs without the connection manager. */
-enum scope { ANY_TRANSPORT, IB_TRANSPORT };
+enum scope { ANY_TRANSPORT, IB_TRANSPORT, IWARP_TRANSPORT };
 
 struct probe {
 	const char *name;
@@ -30,7 +30,7 @@ struct probe {
 
 /* Each list ends with an empty entry. */
 extern const struct probe object_probes[], state_probes[], posting_probes[], failure_probes[],
-	datagram_probes[], address_probes[], connection_probes[];
+	datagram_probes[], address_probes[], connection_probes[], stream_probes[];
 
 /* The device under test, which is the one that has `address`. */
 extern struct subject {
@@ -40,6 +40,11 @@ extern struct subject {
 	struct ibv_port_attr port;
 	struct ibv_ah_attr path_to_self;
 } subject;
+
+static inline bool subject_is_iwarp(void)
+{
+	return subject.context->device->transport_type == IBV_TRANSPORT_IWARP;
+}
 
 /* Ends the probe, and fails the program, if a step that only sets the scene does not work. */
 #define NEED(condition) ((condition) ? (void)0 : give_up(__FILE__, __LINE__, #condition))

@@ -7,19 +7,6 @@
 # shellcheck source=tests/interop/lib.sh
 source "$INTEROP/lib.sh"
 
-# perftest tcp|rdma PROGRAM [OPTION...]. Its own socket is IPv4, whichever GID carries the data.
-perftest() {
-	local kind=$1 program=$2 port size=65536 options=(-F -n 20 "${@:3}")
-
-	port=$(free_port)
-	if [[ $kind == tcp ]]; then options+=(-x "$gid"); else options+=(-R); fi
-	[[ $program == *_bw ]] || { options+=(-C) && size=2; }
-	[[ $program != ib_atomic_* ]] || size=8
-	meet "$kind" "$port" "$program" -p "$port" "${options[@]}" --- \
-		"$program" -p "$port" "${options[@]}" "${ADDRESS[$server_side 4]}"
-	expect_match client.log "^ *$size +20 +[0-9]"
-}
-
 test_atomics_over_tcp() {
 	each_way 4 perftest tcp ib_atomic_bw -A CMP_AND_SWAP
 }
