@@ -2,43 +2,57 @@
 # For bench/run: both ends of perftest inside one guest of tests/interop/kernel-peer, on nohca or on
 # Linux's own driver. The guest needs root, and without that its rows stay empty.
 
+guests=() # their drivers. Each stays up until the end, since an idle one costs nothing.
+
+# kernel_peer DRIVER ARGUMENT...
 kernel_peer() {
-	KERNEL_PEER_NAME=nohca-bench-$$ "${here:?}/../tests/interop/kernel-peer" "$@"
+	KERNEL_PEER_NAME=nohca-bench-$1-$$ "${here:?}/../tests/interop/kernel-peer" "${@:2}"
 }
 
 stop_guest() {
-	[[ ! ${guest_driver:-} ]] || kernel_peer down
+	local driver
+
+	for driver in "${guests[@]}"; do
+		kernel_peer "$driver" down
+	done
 }
 
-# Runs inside the guest. pair_in_guest PORT COMMAND...
+# Runs inside the guest. pair_in_guest PORT ADDRESS COMMAND...
 pair_in_guest() {
-	local port=$1
+	local port=$1 address=$2
 
-	shift
+	shift 2
 	taskset -c 1 "$@" >/dev/null &
 	until grep -q ":$(printf %04X "$port") [0:]* 0A " /proc/net/tcp{,6}; do sleep 0.1; done
-	taskset -c 0 "$@" 127.0.0.1 && wait $!
+	taskset -c 0 "$@" "$address" && wait $!
 }
 
-# sample_guest rxe|nohca PROGRAM BYTES ITERATIONS
+# sample_guest rxe|siw|nohca|iwarp PROGRAM BYTES ITERATIONS. The last two are nohca's devices.
 sample_guest() {
-	local port command launcher=()
+	local port command launcher=() device=${1}0
+	local driver=rxe kind=roce address=127.0.0.1 options=(-x 1 -m 4096)
 
 	if ((EUID != 0)); then
 		echo "the rows inside a guest need root" >&2
 		echo void
 		return
 	fi
-	if [[ ! ${guest_driver:-} ]]; then
-		guest_driver=rxe
-		KERNEL_PEER_CPUS=2 KERNEL_PEER_MTU=9000 kernel_peer up $guest_driver
+	# The guest's own address leads over its loopback interface too.
+	[[ $1 != siw && $1 != iwarp ]] || driver=siw kind=iwarp address=192.0.2.11 options=(-R)
+	if [[ ${guests[*]} != *$driver* ]]; then
+		guests+=("$driver")
+		KERNEL_PEER_CPUS=2 KERNEL_PEER_MTU=9000 kernel_peer "$driver" up "$driver"
 	fi
 	port=$(free_port)
-	[[ $1 != nohca ]] || launcher=(env NOHCA_DIR=/run/tmp/nohca "${build:?}/nohca" run --)
+	if [[ $1 != "$driver" ]]; then
+		launcher=(env NOHCA_DIR=/run/tmp/nohca "${build:?}/nohca" run --device "$kind" --)
+		device=nohca0
+	fi
 	perftest_command "$port" "${@:2}"
-	kernel_peer guest timeout "$PATIENCE" bash -c "$(declare -f pair_in_guest); pair_in_guest \"\$@\"" - \
-		"$port" "${launcher[@]}" "${command[@]}" -x 1 -m 4096 >client.log 2>&1 ||
+	kernel_peer "$driver" guest timeout "$PATIENCE" \
+		bash -c "$(declare -f pair_in_guest); pair_in_guest \"\$@\"" - \
+		"$port" "$address" "${launcher[@]}" "${command[@]}" "${options[@]}" >client.log 2>&1 ||
 		fail "perftest failed in the guest"
-	expect_match client.log "Device +: ${1}0"
+	expect_match client.log "Device +: $device"
 	perftest_figure "$2"
 }
