@@ -28,10 +28,10 @@ enum stream_message {
 		CONTROL_FIRST_TYPE(SERVICE_ADAPTER) + 0x80, /* stream_start, and the socket */
 	STREAM_STOP,					    /* stream_name */
 	/* From the adapter, one way */
-	STREAM_REPORT,	/* stream_report */
+	STREAM_REPORT, /* stream_report */
+	/* Calls. A capture is one so that no FPDU is recorded after the answer to it. */
 	STREAM_CAPTURE, /* stream_capture, cut after its last byte */
-	/* A call */
-	STREAM_JUDGE, /* stream_passage -> stream_verdict */
+	STREAM_JUDGE,	/* stream_passage -> stream_verdict */
 };
 
 /*

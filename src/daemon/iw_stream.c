@@ -174,6 +174,7 @@ void iw_streams_on_capture(struct client *client, struct control_message *messag
 	if (socket)
 		iw_line_carry(socket->line, sender_of(socket, &capture->of), capture->bytes,
 			      message->size - offsetof(struct stream_capture, bytes));
+	client_reply_status(client, message->type, 0);
 }
 
 void iw_streams_client_gone(struct client *client)

@@ -35,15 +35,11 @@ static struct connection *connection_of(struct stream *stream)
 }
 
 /* If the daemon has gone, the helper thread is about to find out. */
-static void post(struct adapter *adapter, const struct control_message *message)
-{
-	if (!adapter->lost && control_post(&adapter->daemon, message))
-		helper_wake(adapter);
-}
-
 static void report(struct adapter *adapter, struct stream_report news)
 {
-	post(adapter, &CONTROL_MESSAGE(STREAM_REPORT, &news));
+	if (!adapter->lost &&
+	    control_post(&adapter->daemon, &CONTROL_MESSAGE(STREAM_REPORT, &news)))
+		helper_wake(adapter);
 }
 
 static void tell_ready(struct stream *stream)
@@ -117,7 +113,8 @@ static void capture(struct connection *connection, enum stream_direction directi
 
 		read_bytes(&fpdu, piece.bytes, size);
 		message.size = offsetof(struct stream_capture, bytes) + size;
-		post(connection->adapter, &message);
+		if (control_call(&connection->adapter->daemon, &message, NULL) < 0)
+			return;
 	}
 }
 

@@ -67,3 +67,5 @@ endforeach()
 
 # The wire's programs use the fixture of the verbs tests, and write packets of their own.
 target_link_libraries(system_wire INTERFACE system_verbs nohca_wire)
+
+target_link_libraries(tool_stream_cases system_cm)
