@@ -205,14 +205,14 @@ static void start(struct adapter *adapter, struct control_message *notice)
 						? calloc(1, sizeof *connection)
 						: NULL;
 
-	if (!connection || tcp_link_open(&connection->link, &adapter->tcp, notice->fds[0])) {
+	if (!connection ||
+	    tcp_link_open(&connection->link, &adapter->tcp, control_take_fd(notice, 0))) {
 		free(connection);
 		report(adapter, (struct stream_report){ .name = order->name,
 							.news = STREAM_ENDED,
 							.ending = STREAM_UNUSABLE_QP });
 		return;
 	}
-	control_take_fd(notice, 0);
 	connection->adapter = adapter;
 	connection->name = order->name;
 	connection->taps = order->taps;

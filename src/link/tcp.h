@@ -37,7 +37,7 @@ static inline bool tcp_port_is_open(const struct tcp_port *port)
 /* Serves some of the links that are ready. Returns whether any was. */
 bool tcp_progress(struct tcp_port *port);
 
-/* On success the link has taken `fd`, a connected socket. Its owner starts the stream. */
+/* Takes `fd`, a connected socket, even if it fails. Its owner starts the stream. */
 MUST_USE int tcp_link_open(struct tcp_link *link, struct tcp_port *port, int fd);
 void tcp_link_close(struct tcp_link *link);
 

@@ -1,8 +1,10 @@
 /* The adapter's lock is held, so this makes system calls in a way that is no cancellation point. */
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -68,14 +70,39 @@ static int watch(struct tcp_link *link, int operation)
 	return epoll_ctl(link->port->epoll, operation, link->fd, &event) ? -errno : 0;
 }
 
+/*
+ * On a card a connection costs no descriptor. So once half of the program's are in use, a socket
+ * moves past its soft limit, which is lifted for that moment. Gives the number that it has now.
+ */
+static int move_out_of_the_way(int fd)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) || (rlim_t)fd < limit.rlim_cur / 2 ||
+	    setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max }))
+		return fd;
+
+	int moved = (int)syscall(SYS_fcntl, fd, F_DUPFD_CLOEXEC, limit.rlim_cur);
+
+	setrlimit(RLIMIT_NOFILE, &limit);
+	if (moved < 0)
+		return fd;
+	os_close(fd);
+	return moved;
+}
+
 int tcp_link_open(struct tcp_link *link, struct tcp_port *port, int fd)
 {
-	*link = (struct tcp_link){ .stream.space = port->space, .port = port, .fd = fd };
+	*link = (struct tcp_link){ .stream.space = port->space,
+				   .port = port,
+				   .fd = move_out_of_the_way(fd) };
 
 	int error = watch(link, EPOLL_CTL_ADD);
 
-	if (error)
+	if (error) {
+		os_close(link->fd);
 		return error;
+	}
 	list_append(&port->links, &link->in_port);
 	port->link_count++;
 	return 0;

@@ -20,7 +20,7 @@ int responder_init(struct qp *qp)
 
 	list_init(&responder->in_owing);
 	responder->recv = malloc(recv_wqe_size(qp->rq->max_sge));
-	if (qp->type == IBV_QPT_RC) {
+	if (qp->type == IBV_QPT_RC && !qp_is_iwarp(qp)) {
 		responder->responses =
 			calloc(device_limits_max.max_qp_rd_atom, sizeof *responder->responses);
 		if (!responder->responses)

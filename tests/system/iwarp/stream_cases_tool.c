@@ -357,6 +357,27 @@ static void many_connections_share_an_srq_and_leave_no_descriptor(void **state)
 	assert_int_equal(count_descriptors(), descriptors);
 }
 
+static void connections_do_not_use_up_the_programs_descriptors(void **state)
+{
+	enum { LIMIT = 64 };
+	struct link links[LIMIT];
+	struct rlimit usual, after;
+
+	(void)state;
+	expect_ok(getrlimit(RLIMIT_NOFILE, &usual));
+	expect_ok(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ LIMIT, usual.rlim_max }));
+	for (size_t i = 0; i < LIMIT; i++)
+		links[i] = open_link();
+	assert_true(count_descriptors() > 2 * LIMIT);
+	for (size_t i = 0; i < LIMIT; i++) {
+		pass_message(&links[i]);
+		close_link(&links[i]);
+	}
+	expect_ok(getrlimit(RLIMIT_NOFILE, &after));
+	expect_ok(setrlimit(RLIMIT_NOFILE, &usual));
+	assert_int_equal(after.rlim_cur, LIMIT);
+}
+
 static void an_accept_fails_when_no_descriptor_is_left(void **state)
 {
 	struct link link = request_link();
@@ -381,13 +402,19 @@ static void a_forked_child_leaves_the_connection_alone(void **state)
 {
 	struct link link = open_link();
 	int status;
-	pid_t child = fork();
 
 	(void)state;
+	post_receive(link.client, SMALL);
+	assert_int_equal(ibv_req_notify_cq(client->cq, 0), 0);
+
+	pid_t child = fork();
+
 	if (child == 0)
 		_exit(ibv_destroy_qp(link.client->qp) || ibv_destroy_qp(link.server->qp));
 	assert_int_equal(waitpid(child, &status, 0), child);
 	assert_int_equal(status, 0);
+	assert_int_equal(
+		poll(&(struct pollfd){ .fd = client->completions->fd, .events = POLLIN }, 1, 0), 0);
 	pass_message(&link);
 	close_link(&link);
 }
@@ -465,6 +492,7 @@ int main(int argc, char **argv)
 		CASE(destroying_a_qp_ends_its_connection),
 		CASE(destroying_an_id_flushes_its_qp),
 		CASE(many_connections_share_an_srq_and_leave_no_descriptor),
+		CASE(connections_do_not_use_up_the_programs_descriptors),
 		CASE(an_accept_fails_when_no_descriptor_is_left),
 		CASE(a_forked_child_leaves_the_connection_alone),
 		CASE(the_device_offers_only_what_iwarp_has),
