@@ -63,25 +63,36 @@ MUST_USE int adapter_open(const struct device_info *info, struct adapter **adapt
 /* Called as the process ends, and outside any adapter. */
 void adapters_send_last_acks(void);
 
-static inline void adapter_enter(struct adapter *adapter)
-{
-	int callers_errno = errno;
-
-	lock_acquire(&adapter->lock);
-	adapter->callers_errno = callers_errno;
-}
-
 void adapter_leave_unattended(struct adapter *adapter);
 
-static inline void adapter_leave(struct adapter *adapter)
+/* For posting and polling, which cannot afford to keep errno. */
+static inline void adapter_enter_fast(struct adapter *adapter)
+{
+	lock_acquire(&adapter->lock);
+}
+
+static inline void adapter_leave_fast(struct adapter *adapter)
 {
 	if (unlikely(shm_attention(&adapter->shm) != ATTENTION_POLLING))
 		adapter_leave_unattended(adapter);
 	udp_port_flush(&adapter->udp);
+	lock_release(&adapter->lock);
+}
 
+/* These keep errno: librdmacm calls verbs to clean up between a failure and its return. */
+static inline void adapter_enter(struct adapter *adapter)
+{
+	int callers_errno = errno;
+
+	adapter_enter_fast(adapter);
+	adapter->callers_errno = callers_errno;
+}
+
+static inline void adapter_leave(struct adapter *adapter)
+{
 	int callers_errno = adapter->callers_errno;
 
-	lock_release(&adapter->lock);
+	adapter_leave_fast(adapter);
 	errno = callers_errno;
 }
 

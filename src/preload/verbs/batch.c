@@ -182,7 +182,7 @@ static int post_all(struct face_qp *face)
 {
 	struct qp *qp = face->qp;
 
-	adapter_enter(face->handle.adapter);
+	adapter_enter_fast(face->handle.adapter);
 
 	int error = send_queue_reserve(qp, face->batch.count);
 
@@ -193,7 +193,7 @@ static int post_all(struct face_qp *face)
 		send_queue_commit(qp);
 	}
 	requester_run(qp);
-	adapter_leave(face->handle.adapter);
+	adapter_leave_fast(face->handle.adapter);
 	return error;
 }
 

@@ -103,12 +103,12 @@ static int poll_cq(struct ibv_cq *verbs, int num_entries, struct ibv_wc *wc)
 
 	if (unlikely(num_entries < 0))
 		return -EINVAL;
-	adapter_enter(adapter);
+	adapter_enter_fast(adapter);
 
 	bool yield = adapter_poll(adapter, face->cq->count);
 	uint32_t taken = cq_poll(face->cq, (uint32_t)num_entries, wc);
 
-	adapter_leave(adapter);
+	adapter_leave_fast(adapter);
 	if (unlikely(yield))
 		sched_yield();
 	return (int)taken;

@@ -89,7 +89,7 @@ static int post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_se
 	struct qp *qp = face->qp;
 	int error = 0;
 
-	adapter_enter(face->handle.adapter);
+	adapter_enter_fast(face->handle.adapter);
 	for (; wr; wr = wr->next) {
 		error = begin(qp, wr->opcode, wr->wr_id, wr->send_flags);
 		if (likely(!error))
@@ -101,7 +101,7 @@ static int post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_se
 		send_queue_commit(qp);
 	}
 	requester_run(qp);
-	adapter_leave(face->handle.adapter);
+	adapter_leave_fast(face->handle.adapter);
 	return verb_result(error);
 }
 
@@ -134,13 +134,13 @@ static int post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_re
 	struct qp *qp = face->qp;
 	int error = 0;
 
-	adapter_enter(face->handle.adapter);
+	adapter_enter_fast(face->handle.adapter);
 	/* Only RC on RoCE forgives a message that came while no request was posted. */
 	if (unlikely((qp->type != IBV_QPT_RC || qp->stream) && !qp->own_rq.count))
 		adapter_drive(face->handle.adapter);
 	while (wr && !(error = qp_post_recv(qp, wr)))
 		wr = wr->next;
-	adapter_leave(face->handle.adapter);
+	adapter_leave_fast(face->handle.adapter);
 	if (error)
 		*bad_wr = wr;
 	return verb_result(error);

@@ -63,13 +63,13 @@ static int post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv
 	struct face_srq *face = face_srq_of(srq);
 	int error = 0;
 
-	adapter_enter(face->handle.adapter);
+	adapter_enter_fast(face->handle.adapter);
 	/* iWARP does not forgive a message that came while no request was posted. */
 	if (unlikely(face->handle.adapter->tcp.link_count && !face->srq->queue.count))
 		adapter_drive(face->handle.adapter);
 	while (wr && !(error = recv_queue_post(&face->srq->queue, wr)))
 		wr = wr->next;
-	adapter_leave(face->handle.adapter);
+	adapter_leave_fast(face->handle.adapter);
 	if (error)
 		*bad_wr = wr;
 	return verb_result(error);
