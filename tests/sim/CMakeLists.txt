@@ -1,5 +1,5 @@
 # The simulated world, and the game that the explorer and the random simulator play in it.
-add_library(sim STATIC sim.c host.c programs.c checks.c model.c moves.c fingerprint.c inert.c)
+add_library(sim STATIC sim.c host.c tcp.c programs.c checks.c model.c moves.c fingerprint.c inert.c)
 target_include_directories(sim PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(sim PUBLIC nohca_cm)
 
@@ -30,12 +30,12 @@ add_custom_target(connection_docs ${here}/check_docs.sh tables $<TARGET_FILE:dra
 if(NOHCA_SANITIZE)
 	# Sanitizers make the explorer several times slower, so it gets fewer faults.
 	add_test(NAME sim.random COMMAND simulate 1 3000)
-	foreach(search connection loopback datagram reconnect)
+	foreach(search connection loopback datagram reconnect iwarp)
 		add_test(NAME sim.explore.${search} COMMAND explore ${search} 0)
 	endforeach()
 else()
 	add_test(NAME sim.random COMMAND simulate 1 20000)
-	foreach(search connection unhurried loopback datagram reconnect disconnect)
+	foreach(search connection unhurried loopback datagram reconnect disconnect iwarp iwarp-crowd)
 		add_test(NAME sim.explore.${search}
 			 COMMAND ${here}/check_docs.sh search $<TARGET_FILE:explore> ${search})
 	endforeach()

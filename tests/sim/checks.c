@@ -1,6 +1,6 @@
 /* The checks that look inside the cores: for who holds what, and for leftovers. */
 #include "cm/core.h"
-#include "sim/sim.h"
+#include "sim/tcp.h"
 
 enum { BLOCKS_OF_AN_IDLE_NODE = 1 };
 
@@ -56,6 +56,8 @@ void sim_check_rest(struct sim *sim)
 	sim_advance(sim, 3600 * NS_PER_S);
 	if (sim->timers.count)
 		sim_violate(sim, "at rest, a timer runs");
+	if (!list_is_empty(&sim->sockets))
+		sim_violate(sim, "at rest, a socket is open");
 	list_for_each(object, &sim->registry.dying, struct object, in_registry)
 		blame(sim, "at rest, a reference is left", object);
 
@@ -64,6 +66,14 @@ void sim_check_rest(struct sim *sim)
 	blocks += check_node_at_rest(sim, &sim->nodes[B]);
 	if (sim->blocks != blocks)
 		sim_violate(sim, "at rest, %zu blocks of memory are left", sim->blocks - blocks);
+}
+
+/* Only rejections are left by now, and each is one write from its end. */
+static void write_all(struct sim *sim)
+{
+	list_for_each_safe(socket, &sim->sockets, struct iw_socket, link)
+		if (tcp_can(socket, TCP_WRITE))
+			tcp_take(socket, TCP_WRITE);
 }
 
 void sim_wind_down(struct sim *sim)
@@ -75,6 +85,7 @@ void sim_wind_down(struct sim *sim)
 			sim_destroy(sim, id);
 	sim_check_holders(sim);
 	sim_pay_all(sim);
+	write_all(sim);
 	sim_check_rest(sim);
 	drop_all(sim);
 }

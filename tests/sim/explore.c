@@ -37,6 +37,7 @@ static struct {
 	struct step trying;
 	uint64_t moves_played;
 	unsigned counted[SIM_NODES]; /* a bit for each counter that has ever risen */
+	uint32_t iw_cells_taken[IW_CM_STATES];
 } search;
 
 static sigjmp_buf after_crash;
@@ -156,6 +157,8 @@ static bool is_violated(void)
 
 static void note_counters(void)
 {
+	for (size_t i = 0; i < IW_CM_STATES; i++)
+		search.iw_cells_taken[i] |= search.model->sim->iw_cells_taken[i];
 	for (enum sim_side side = A; side < SIM_NODES; side++) {
 		const struct cm_counters *counters =
 			cm_node_counters(search.model->sim->nodes[side].cm);
@@ -240,6 +243,26 @@ static bool has_met(const unsigned expected[SIM_NODES])
 	return met;
 }
 
+/* IDLE is left out: it is forgotten only when a connect is refused before it begins. */
+static bool has_taken_every_iw_cell(void)
+{
+	bool taken = true;
+
+	for (enum iw_cm_state state = IW_CM_IDLE + 1; state < IW_CM_STATES; state++) {
+		for (enum iw_cm_input input = 0; input < IW_CM_INPUTS; input++) {
+			const struct iw_cm_cell *cell = &iw_cm_table[state][input];
+
+			if (cell->action_name && cell->next != state &&
+			    !(search.iw_cells_taken[state] >> input & 1)) {
+				printf("%s never met %s\n", iw_cm_states[state].name,
+				       iw_cm_input_names[input]);
+				taken = false;
+			}
+		}
+	}
+	return taken;
+}
+
 static bool explore(const struct model_rules *rules)
 {
 	memset(&search, 0, sizeof search);
@@ -293,5 +316,8 @@ int main(int argc, char **argv)
 		rules.faults = (uint8_t)(faults[0] - '0');
 	sigaction(SIGABRT, &(struct sigaction){ .sa_handler = on_crash }, NULL);
 	sigaction(SIGSEGV, &(struct sigaction){ .sa_handler = on_crash }, NULL);
-	return explore(&rules) && has_met(chosen->must_count) ? 0 : 1;
+	return explore(&rules) && has_met(chosen->must_count) &&
+			       (!chosen->must_take_every_iw_cell || has_taken_every_iw_cell())
+		       ? 0
+		       : 1;
 }

@@ -256,10 +256,21 @@ static void host_discard(void *context, struct cm_id *cm)
 	id->phase = SIM_DESTROYED;
 }
 
+static void note_iw_cell(struct sim *sim, const struct cm_trace *trace)
+{
+	for (enum iw_cm_state state = 0; state < IW_CM_STATES; state++)
+		for (enum iw_cm_input input = 0;
+		     trace->from == iw_cm_states[state].name && input < IW_CM_INPUTS; input++)
+			if (trace->input == iw_cm_input_names[input])
+				sim->iw_cells_taken[state] |= 1U << input;
+}
+
 static void host_trace(void *context, const struct cm_trace *trace)
 {
 	const struct sim_node *node = context;
 
+	if (node->sim->config.iwarp)
+		note_iw_cell(node->sim, trace);
 	if (trace->remark)
 		sim_log(node->sim, "        %c counts %s: %s", sim_name(node->side), trace->input,
 			trace->remark);

@@ -1,7 +1,18 @@
 /* What each move does, and what must hold after it. */
 #include "sim/model.h"
 
+#include <errno.h>
+
 #include "cm/ib/conn.h"
+
+/* A server takes only an RTR by Write, so the third cannot agree with it. */
+static const struct mpa_wishes server_wishes = { .rtrs = MPA_RTR_WRITE };
+static const struct mpa_wishes client_wishes[MODEL_WISHES] = {
+	{ .crc = false },
+	{ .rtrs = MPA_ANY_RTR, .markers = true },
+	{ .rtrs = MPA_RTR_SEND },
+	{ .revision_1 = true, .crc = true },
+};
 
 static enum cm_port_space space_of(const struct model *model)
 {
@@ -10,6 +21,7 @@ static enum cm_port_space space_of(const struct model *model)
 
 static void start_server(struct model *model, enum sim_side side)
 {
+	model->sim->wishes = server_wishes;
 	if (model->rules->routes & (ROUTE(A, side) | ROUTE(B, side)))
 		sim_listen(model->sim, side, space_of(model), model->rules->backlog);
 }
@@ -17,6 +29,7 @@ static void start_server(struct model *model, enum sim_side side)
 void model_start(struct model *model, const struct model_rules *rules, struct sim_config config)
 {
 	config.max_retries = rules->retries;
+	config.iwarp = rules->iwarp;
 	*model = (struct model){
 		.rules = rules,
 		.sim = sim_create(&config),
@@ -37,7 +50,12 @@ static void play_connect(struct model *model, enum sim_side side, enum sim_side 
 	if (!id)
 		return;
 	id->label = model->attempts_made;
-	if (sim_resolve(id, to) || sim_connect(model->sim, id, NULL))
+
+	int status = sim_resolve(id, to);
+
+	if (status == 0)
+		status = sim_connect(model->sim, id, NULL);
+	if (status && status != -EINPROGRESS)
 		sim_destroy(model->sim, id);
 }
 
@@ -128,13 +146,22 @@ static void play_call(struct sim *sim, enum move_type type, struct sim_id *id)
 	}
 }
 
+static bool sockets_are_quiet(const struct sim *sim)
+{
+	list_for_each(socket, &sim->sockets, struct iw_socket, link)
+		for (enum tcp_step step = 0; step < TCP_FIRST_FAULT; step++)
+			if (tcp_can(socket, step))
+				return false;
+	return true;
+}
+
 static bool is_quiet(const struct sim *sim)
 {
 	size_t remembered = sim->nodes[A].cm->past_request_count;
 
 	remembered += sim->nodes[B].cm->past_request_count;
 	return list_is_empty(&sim->packets) && list_is_empty(&sim->debts) &&
-	       sim->timers.count == remembered;
+	       sim->timers.count == remembered && sockets_are_quiet(sim);
 }
 
 /* Once nothing more can happen by itself, no program may be left waiting for the core. */
@@ -142,7 +169,9 @@ static void check_quiet(struct sim *sim)
 {
 	list_for_each(id, &sim->ids, struct sim_id, link)
 		if (id->phase == SIM_CONNECTING || id->phase == SIM_ACCEPTED ||
-		    id->phase == SIM_DISCONNECTING)
+		    id->phase == SIM_DISCONNECTING || id->phase == SIM_DIALLING ||
+		    id->phase == SIM_ACCEPTING ||
+		    (sim->config.iwarp && id->phase == SIM_CONNECTED && !tcp_socket_of(id)))
 			sim_violate(sim, "#%u waits for an event that will never come", id->number);
 }
 
@@ -161,6 +190,7 @@ static void play(struct model *model, const struct move *move)
 
 	switch (move->type) {
 	case MOVE_CONNECT:
+		sim->wishes = client_wishes[move->detail];
 		play_connect(model, move->side, move->to);
 		break;
 	case MOVE_DELIVER:
@@ -183,6 +213,11 @@ static void play(struct model *model, const struct move *move)
 		sim_log(sim, "a timer expires");
 		sim_expire(sim, move->subject);
 		break;
+	case MOVE_TCP:
+	case MOVE_TCP_FAULT:
+		model->faults_left -= move->type == MOVE_TCP_FAULT;
+		tcp_take(move->subject, move->detail);
+		break;
 	case MOVE_RESTART:
 		play_restart(model, move->side);
 		break;
@@ -198,6 +233,9 @@ void model_check(struct model *model)
 	sim_check_holders(sim);
 	check_qpns(sim, &sim->nodes[A]);
 	check_qpns(sim, &sim->nodes[B]);
+	if (sim->config.iwarp &&
+	    (count_of(model, A, CM_COUNT_UNEXPECTED) || count_of(model, B, CM_COUNT_UNEXPECTED)))
+		sim_violate(sim, "the table has no cell for something that happened");
 	if (is_quiet(sim))
 		check_quiet(sim);
 }

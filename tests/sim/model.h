@@ -7,9 +7,9 @@
  */
 #pragma once
 
-#include "sim/sim.h"
+#include "sim/tcp.h"
 
-enum { MODEL_ATTEMPTS_MAX = 16, MODEL_MOVES_MAX = 255 };
+enum { MODEL_ATTEMPTS_MAX = 16, MODEL_MOVES_MAX = 255, MODEL_WISHES = 4 };
 
 enum move_type {
 	/* Calls. */
@@ -27,9 +27,11 @@ enum move_type {
 	MOVE_COMPLETE,
 	MOVE_FIND_ROUTE,
 	MOVE_EXPIRE,
+	MOVE_TCP,
 	/* Faults. */
 	MOVE_DROP,
 	MOVE_DUPLICATE,
+	MOVE_TCP_FAULT,
 	MOVE_RESTART,
 	MOVE_TYPES
 };
@@ -41,7 +43,8 @@ enum move_type {
 struct move {
 	enum move_type type;
 	enum sim_side side, to;
-	void *subject; /* an id, a packet, a debt or a timer */
+	void *subject;	 /* an id, a packet, a debt, a timer or a socket */
+	unsigned detail; /* a socket's step, or which wishes a connect has */
 };
 
 struct model_rules {
@@ -50,7 +53,8 @@ struct model_rules {
 	unsigned routes; /* who may connect to whom */
 	uint8_t attempts, faults, restarts, retries;
 	uint8_t backlog;
-	bool datagram;
+	bool datagram, iwarp;
+	uint8_t wishes; /* on iWARP: how many of the MODEL_WISHES a client may choose from */
 	/* A connects again only once it or B has lost the last connection, so QP numbers recur. */
 	bool reconnect_only;
 	bool late_completions, late_routes;

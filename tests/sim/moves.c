@@ -1,6 +1,7 @@
 /* Which moves a position offers. */
 #include "cm/ib/conn.h"
 #include "cm/id/state.h"
+#include "cm/iw/conn.h"
 #include "sim/model.h"
 
 struct move_list {
@@ -20,6 +21,19 @@ static void offer(struct move_list *list, enum move_type type, void *subject)
 	offer_move(list, (struct move){ .type = type, .subject = subject });
 }
 
+/* Any call at any time, for another thread may make it while this one is inside connect or accept.
+ */
+static void list_iwarp_calls(struct move_list *list, struct sim_id *id)
+{
+	offer(list, MOVE_ACCEPT, id);
+	/* This one is an accept without parameters, which fails. */
+	if (id->phase == SIM_REQUESTED)
+		offer(list, MOVE_ESTABLISH, id);
+	offer(list, MOVE_REJECT, id);
+	offer(list, MOVE_DISCONNECT, id);
+	offer(list, MOVE_DESTROY, id);
+}
+
 static void list_calls(struct move_list *list, struct sim_id *id)
 {
 	enum sim_phase phase = id->phase;
@@ -30,6 +44,10 @@ static void list_calls(struct move_list *list, struct sim_id *id)
 	}
 	if (id->cm->listener)
 		offer(list, MOVE_FETCH, id);
+	if (list->model->rules->iwarp) {
+		list_iwarp_calls(list, id);
+		return;
+	}
 	if (phase == SIM_REQUESTED)
 		offer(list, MOVE_ACCEPT, id);
 	/* An id that is over may have been rejected just after its REP, and not know it yet. */
@@ -67,6 +85,20 @@ static void list_network(struct move_list *list)
 	}
 }
 
+static void list_sockets(struct move_list *list)
+{
+	enum tcp_step end = list->model->faults_left ? TCP_STEPS : TCP_FIRST_FAULT;
+
+	list_for_each(socket, &list->model->sim->sockets, struct iw_socket, link)
+		for (enum tcp_step step = 0; step < end; step++)
+			if (tcp_can(socket, step))
+				offer_move(list, (struct move){ .type = step < TCP_FIRST_FAULT
+										? MOVE_TCP
+										: MOVE_TCP_FAULT,
+								.subject = socket,
+								.detail = step });
+}
+
 /*
  * While a send is being retried its completions only count down, so they commute with every other
  * move. They are therefore offered once it has ended, from when on their timing matters.
@@ -97,6 +129,9 @@ static void list_timers(struct move_list *list, const struct cm_node *node)
 		if (conn->timewait.running)
 			offer(list, MOVE_EXPIRE, &conn->timewait);
 	}
+	list_for_each(conn, &node->iw_connections, struct iw_cm_conn, link)
+		if (conn->timer.running)
+			offer(list, MOVE_EXPIRE, &conn->timer);
 }
 
 static bool may_connect(const struct model *model)
@@ -113,8 +148,10 @@ static void list_for_node(struct move_list *list, enum sim_side side)
 	const struct model *model = list->model;
 
 	for (enum sim_side to = A; to < SIM_NODES; to++)
-		if (may_connect(model) && model->rules->routes & ROUTE(side, to))
-			offer_move(list, (struct move){ MOVE_CONNECT, side, to, NULL });
+		for (unsigned wishes = 0; wishes < MAX_OF(model->rules->wishes, 1U); wishes++)
+			if (may_connect(model) && model->rules->routes & ROUTE(side, to))
+				offer_move(list,
+					   (struct move){ MOVE_CONNECT, side, to, NULL, wishes });
 	if (model->restarts_left && model->attempts_made)
 		offer_move(list, (struct move){ .type = MOVE_RESTART, .side = side });
 	list_timers(list, model->sim->nodes[side].cm);
@@ -125,6 +162,7 @@ size_t model_list_moves(const struct model *model, struct move moves[MODEL_MOVES
 	struct move_list list = { model, moves, 0 };
 
 	list_network(&list);
+	list_sockets(&list);
 	list_debts(&list);
 	list_for_each(id, &model->sim->ids, struct sim_id, link)
 		if (id->cm)

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Shows that the explorer can fail: patches each of four classic bugs into a copy of the source and
+# Shows that the explorer can fail: patches each of six classic bugs into a copy of the source and
 # expects the explorer to catch it, for the right reason.
 set -euo pipefail
 
@@ -15,8 +15,8 @@ compile() {
 	"${CC:-cc}" -std=gnu11 -D_GNU_SOURCE -O1 -Isrc -Itests -c "$1" -o "${1//\//_}.o"
 }
 
-for source in src/base/{object,timer}.c src/wire/{mad,cm_*}.c src/cm/*.c src/cm/*/*.c \
-	tests/sim/{sim,host,programs,checks,model,moves,fingerprint,inert,explore,searches,arena}.c; do
+for source in src/base/{object,timer}.c src/wire/{mad,cm_*,mpa_frame}.c src/cm/*.c src/cm/*/*.c \
+	tests/sim/{sim,host,tcp,programs,checks,model,moves,fingerprint,inert,explore,searches,arena}.c; do
 	compile "$source"
 done
 
@@ -59,4 +59,13 @@ plant "a child attached to a dying parent" src/base/object.c \
 	'if (parent->dying)' 'if (false)' \
 	connection "a CONNECT_REQUEST came for a listener that had been destroyed"
 
-echo "The explorer caught all four."
+plant "DISCONNECTED without ESTABLISHED" src/cm/iw/table.c \
+	'ESTABLISHED | DISCONNECTED, 0' 'DISCONNECTED, 0' \
+	iwarp "#[0-9] got DISCONNECTED when it was accepted"
+
+plant "an endpoint left behind by a close during accept" src/cm/iw/conn.c \
+	'enter(conn, cell->next, input);' \
+	'if (conn->state != IW_CM_ACCEPTING || input != IW_CM_ON_CLOSE) enter(conn, cell->next, input);' \
+	iwarp "an endpoint was left behind in ACCEPTING by a close"
+
+echo "The explorer caught all six."

@@ -1,16 +1,18 @@
 /* The simulated programs: their calls, and which events they may get in which order. */
 #include <errno.h>
 
-#include "sim/sim.h"
+#include "sim/tcp.h"
 
 enum { FIRST_QPN = 2, RETRY_COUNT = 7 };
 
 static const char *const phase_names[] = {
 	[SIM_NEW] = "new",
 	[SIM_LISTENING] = "listening",
+	[SIM_DIALLING] = "inside connect",
 	[SIM_CONNECTING] = "connecting",
 	[SIM_ANSWERED] = "answered",
 	[SIM_REQUESTED] = "not yet accepted",
+	[SIM_ACCEPTING] = "inside accept",
 	[SIM_ACCEPTED] = "accepted",
 	[SIM_CONNECTED] = "connected",
 	[SIM_DISCONNECTING] = "disconnecting",
@@ -19,12 +21,14 @@ static const char *const phase_names[] = {
 	[SIM_DESTROYED] = "destroyed",
 };
 
-/* No way leads back, so ESTABLISHED and DISCONNECTED come at most once each. */
-static const struct {
+struct legal_event {
 	enum sim_phase from;
 	enum cm_event_type event;
 	enum sim_phase to;
-} legal_events[] = {
+};
+
+/* No way leads back, so ESTABLISHED and DISCONNECTED come at most once each. */
+static const struct legal_event legal_on_ib[] = {
 	{ SIM_NEW, CM_EVENT_ADDR_RESOLVED, SIM_NEW },
 	{ SIM_NEW, CM_EVENT_ADDR_ERROR, SIM_NEW },
 	{ SIM_NEW, CM_EVENT_ROUTE_RESOLVED, SIM_NEW },
@@ -45,13 +49,29 @@ static const struct {
 	{ SIM_DISCONNECTED, CM_EVENT_TIMEWAIT_EXIT, SIM_OVER },
 };
 
-static bool advance_phase(struct sim_id *id, enum cm_event_type event)
+static const struct legal_event legal_on_iwarp[] = {
+	{ SIM_NEW, CM_EVENT_ADDR_RESOLVED, SIM_NEW },
+	{ SIM_NEW, CM_EVENT_ROUTE_RESOLVED, SIM_NEW },
+	{ SIM_NEW, CM_EVENT_CONNECT_REQUEST, SIM_REQUESTED },
+	{ SIM_CONNECTING, CM_EVENT_ESTABLISHED, SIM_CONNECTED },
+	{ SIM_CONNECTING, CM_EVENT_REJECTED, SIM_OVER },
+	{ SIM_CONNECTING, CM_EVENT_UNREACHABLE, SIM_OVER },
+	{ SIM_CONNECTING, CM_EVENT_CONNECT_ERROR, SIM_OVER },
+	{ SIM_ACCEPTED, CM_EVENT_ESTABLISHED, SIM_CONNECTED },
+	{ SIM_CONNECTED, CM_EVENT_DISCONNECTED, SIM_OVER },
+	{ SIM_DISCONNECTING, CM_EVENT_DISCONNECTED, SIM_OVER },
+};
+
+static bool advance_phase(const struct sim *sim, struct sim_id *id, enum cm_event_type event)
 {
+	const struct legal_event *legal_events = sim->config.iwarp ? legal_on_iwarp : legal_on_ib;
+	size_t count = sim->config.iwarp ? ARRAY_SIZE(legal_on_iwarp) : ARRAY_SIZE(legal_on_ib);
+
 	if (id->datagram && id->phase == SIM_CONNECTING && event == CM_EVENT_ESTABLISHED) {
 		id->phase = SIM_OVER;
 		return true;
 	}
-	for (size_t i = 0; i < ARRAY_SIZE(legal_events); i++) {
+	for (size_t i = 0; i < count; i++) {
 		if (legal_events[i].from == id->phase && legal_events[i].event == event) {
 			id->phase = legal_events[i].to;
 			return true;
@@ -74,15 +94,38 @@ static void check_completion(struct sim *sim, const struct sim_id *id, const str
 			    cm_mad_name(sim->completing->kind), cm_mad_name(awaited));
 }
 
+/* One whose socket has been closed again is past asking. */
+static void check_qp_is_ready(struct sim *sim, const struct sim_id *id)
+{
+	const struct iw_socket *socket = tcp_socket_of(id);
+
+	if (socket && !socket->is.started)
+		sim_violate(sim, "#%u was told that it is connected before its QP was", id->number);
+}
+
+void sim_take_return(struct sim *sim, struct sim_id *id, int status)
+{
+	sim_log(sim, "        %c #%u: its call returns %d", sim_name(id->side), id->number, status);
+	if (id->phase != SIM_DIALLING && id->phase != SIM_ACCEPTING)
+		sim_violate(sim, "#%u returned from a call when it was %s", id->number,
+			    phase_names[id->phase]);
+	if (id->phase == SIM_ACCEPTING && status == 0)
+		check_qp_is_ready(sim, id);
+	id->returned = status;
+	id->phase = status ? SIM_OVER : id->phase == SIM_DIALLING ? SIM_CONNECTING : SIM_ACCEPTED;
+}
+
 void sim_take_event(struct sim *sim, struct sim_id *id, const struct cm_event *event)
 {
 	sim_log(sim, "        %c #%u gets %s, status %d", sim_name(id->side), id->number,
 		cm_event_name(event->type), event->status);
 	if (sim->completing)
 		check_completion(sim, id, event);
-	if (!advance_phase(id, event->type))
+	if (!advance_phase(sim, id, event->type))
 		sim_violate(sim, "#%u got %s when it was %s", id->number,
 			    cm_event_name(event->type), phase_names[id->phase]);
+	if (event->type == CM_EVENT_ESTABLISHED)
+		check_qp_is_ready(sim, id);
 	if (event->type == CM_EVENT_CONNECT_RESPONSE && id->label &&
 	    event->param.private_data[0] != id->label)
 		sim_violate(sim, "#%u got the REP of another attempt", id->number);
@@ -114,6 +157,7 @@ struct sim_id *sim_id_create(struct sim *sim, enum sim_side side, enum cm_port_s
 		.space = space,
 		.qp_type = IBV_QPT_UC,
 		.owner = sim->ids_made + 1,
+		.mpa = sim->wishes,
 	};
 	struct cm_id *cm;
 
@@ -187,8 +231,9 @@ int sim_connect(struct sim *sim, struct sim_id *id, const struct cm_conn_param *
 
 	int error = cm_id_connect(id->cm, &param);
 
-	if (!error) {
-		id->phase = SIM_CONNECTING;
+	if (!error || error == -EINPROGRESS) {
+		id->phase = error ? SIM_DIALLING : SIM_CONNECTING;
+		id->returned = error;
 		id->qpn = param.qp_num;
 	}
 	return error;
@@ -202,6 +247,18 @@ int sim_accept(struct sim *sim, struct sim_id *id, const struct cm_conn_param *g
 
 	int error = cm_id_accept(id->cm, &param);
 
+	if (error == -EINPROGRESS) {
+		if (id->phase != SIM_REQUESTED)
+			sim_violate(sim, "#%u could accept when it was %s", id->number,
+				    phase_names[id->phase]);
+		id->phase = SIM_ACCEPTING;
+		id->returned = error;
+		id->qpn = param.qp_num;
+		return error;
+	}
+	/* On iWARP a call that is out of turn changes nothing. */
+	if (sim->config.iwarp && id->phase != SIM_REQUESTED)
+		return error;
 	id->phase = error || id->datagram ? SIM_OVER : SIM_ACCEPTED;
 	id->qpn = error ? 0 : param.qp_num;
 	return error;
@@ -215,6 +272,8 @@ int sim_establish(struct sim *sim, struct sim_id *id)
 
 	if (!error)
 		id->phase = SIM_CONNECTED;
+	else if (sim->config.iwarp)
+		id->phase = SIM_OVER;
 	return error;
 }
 
@@ -224,7 +283,7 @@ int sim_reject(struct sim *sim, struct sim_id *id)
 
 	int error = cm_id_reject(id->cm, 0, NULL, 0);
 
-	if (!error)
+	if (!error || error == -ECONNRESET)
 		id->phase = SIM_OVER;
 	return error;
 }

@@ -20,32 +20,49 @@
 
 const struct search searches[] = {
 	{
-		{ "connection", EVERYTHING, .routes = ROUTE(A, B), .attempts = 1, .faults = 2,
-		  .restarts = 1, .hurry_inert_moves = true },
-		{ TROUBLE, TROUBLE | COUNTS(NO_LISTENER) | COUNTS(REFUSED) },
+		.rules = { "connection", EVERYTHING, .routes = ROUTE(A, B), .attempts = 1,
+			   .faults = 2, .restarts = 1, .hurry_inert_moves = true },
+		.must_count = { TROUBLE, TROUBLE | COUNTS(NO_LISTENER) | COUNTS(REFUSED) },
 	},
 	{
-		{ "unhurried", EVERYTHING, .routes = ROUTE(A, B), .attempts = 1 },
-		{ TROUBLE, TROUBLE },
+		.rules = { "unhurried", EVERYTHING, .routes = ROUTE(A, B), .attempts = 1 },
+		.must_count = { TROUBLE, TROUBLE },
 	},
 	{
-		{ "loopback", EVERYTHING, .routes = ROUTE(A, A), .attempts = 1, .faults = 2,
-		  .restarts = 1, .hurry_inert_moves = true },
-		{ TROUBLE, 0 },
+		.rules = { "loopback", EVERYTHING, .routes = ROUTE(A, A), .attempts = 1,
+			   .faults = 2, .restarts = 1, .hurry_inert_moves = true },
+		.must_count = { TROUBLE, 0 },
 	},
 	{
-		{ "datagram", EVERYTHING, .routes = ROUTE(A, B), .attempts = 2, .faults = 1,
-		  .restarts = 1, .datagram = true, .hurry_inert_moves = true },
-		{ COUNTS(TIMEOUTS), COUNTS(DUPLICATE) | COUNTS(BACKLOG_FULL) },
+		.rules = { "datagram", EVERYTHING, .routes = ROUTE(A, B), .attempts = 2,
+			   .faults = 1, .restarts = 1, .datagram = true,
+			   .hurry_inert_moves = true },
+		.must_count = { COUNTS(TIMEOUTS), COUNTS(DUPLICATE) | COUNTS(BACKLOG_FULL) },
 	},
 	{
-		{ "reconnect", RECONNECTION, .faults = 2,
-		  .moves = EVERY_MOVE & ~(SERVER_CHOICES | MOVE_BIT(MOVE_DISCONNECT)) },
-		{ COUNTS(STALE), COUNTS(STALE) },
+		.rules = { "reconnect", RECONNECTION, .faults = 2,
+			   .moves = EVERY_MOVE & ~(SERVER_CHOICES | MOVE_BIT(MOVE_DISCONNECT)) },
+		.must_count = { COUNTS(STALE), COUNTS(STALE) },
 	},
 	{
-		{ "disconnect", RECONNECTION, .faults = 1, .moves = EVERY_MOVE & ~SERVER_CHOICES },
-		{ COUNTS(STALE), COUNTS(STALE) },
+		.rules = { "disconnect", RECONNECTION, .faults = 1,
+			   .moves = EVERY_MOVE & ~SERVER_CHOICES },
+		.must_count = { COUNTS(STALE), COUNTS(STALE) },
+	},
+	{
+		.rules = { "iwarp", .iwarp = true, .moves = EVERY_MOVE,
+			   .routes = ROUTE(A, B) | ROUTE(A, A), .attempts = 1, .faults = 3,
+			   .restarts = 1, .backlog = 1, .wishes = MODEL_WISHES },
+		.must_count = { COUNTS(TIMEOUTS) | COUNTS(MALFORMED),
+				COUNTS(TIMEOUTS) | COUNTS(MALFORMED) },
+		.must_take_every_iw_cell = true,
+	},
+	{
+		.rules = { "iwarp-crowd", .iwarp = true, .routes = ROUTE(A, B), .attempts = 2,
+			   .faults = 1, .backlog = 1,
+			   .moves = EVERY_MOVE &
+				    ~(MOVE_BIT(MOVE_ESTABLISH) | MOVE_BIT(MOVE_DISCONNECT)) },
+		.must_count = { COUNTS(TIMEOUTS), COUNTS(TIMEOUTS) | COUNTS(BACKLOG_FULL) },
 	},
 	{ .rules.name = NULL },
 };

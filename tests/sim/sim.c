@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/rng.h"
+#include "sim/tcp.h"
 
 void sim_violate(struct sim *sim, const char *format, ...)
 {
@@ -83,6 +84,7 @@ static void start_node(struct sim *sim, enum sim_side side)
 			     (uint64_t)side << 60 };
 	const struct cm_config config = {
 		.host = &sim_host,
+		.iw_host = sim->config.iwarp ? &sim_iw_host : NULL,
 		.context = node,
 		.memory = &sim->core_memory,
 		.timers = &sim->timers,
@@ -115,6 +117,9 @@ struct sim *sim_create(const struct sim_config *config)
 	list_init(&sim->events);
 	list_init(&sim->packets);
 	list_init(&sim->debts);
+	list_init(&sim->sockets);
+	if (config->iwarp)
+		sim->last_written = sim_allocate(sim, sizeof *sim->last_written);
 	start_node(sim, A);
 	start_node(sim, B);
 	return sim;
@@ -148,6 +153,10 @@ size_t sim_free(struct sim *sim)
 		sim_release(sim, event);
 	list_for_each_safe(id, &sim->ids, struct sim_id, link)
 		sim_release(sim, id);
+	list_for_each_safe(socket, &sim->sockets, struct iw_socket, link)
+		sim_release(sim, socket);
+	if (sim->last_written)
+		sim_release(sim, sim->last_written);
 
 	size_t leaked = sim->blocks;
 

@@ -11,6 +11,7 @@
 #include <stdio.h>
 
 #include "cm/id.h"
+#include "cm/iw/table.h"
 
 enum sim_side { A, B, SIM_NODES };
 
@@ -25,9 +26,11 @@ enum {
 enum sim_phase {
 	SIM_NEW,
 	SIM_LISTENING,
+	SIM_DIALLING, /* inside a connect that has yet to return */
 	SIM_CONNECTING,
 	SIM_ANSWERED,
 	SIM_REQUESTED,
+	SIM_ACCEPTING, /* inside such an accept */
 	SIM_ACCEPTED,
 	SIM_CONNECTED,
 	SIM_DISCONNECTING,
@@ -44,6 +47,7 @@ struct sim_id {
 	unsigned number;
 	bool datagram;
 	uint32_t qpn;
+	int returned;  /* by its last call that gave -EINPROGRESS */
 	uint8_t label; /* the first byte of private data, in its request and in the answer */
 };
 
@@ -90,6 +94,7 @@ struct sim_config {
 	uint64_t seed;
 	uint8_t max_retries;
 	uint32_t speedup;
+	bool iwarp; /* both nodes are: see sim/tcp.h */
 	bool keep_events;
 	FILE *log; /* gets the ladder, unless NULL */
 };
@@ -108,7 +113,7 @@ struct sim {
 	struct object_registry registry;
 	uint64_t now_ns;
 	struct sim_node nodes[SIM_NODES];
-	struct list ids, events, packets, debts;
+	struct list ids, events, packets, debts, sockets;
 	unsigned ids_made;
 
 	/* Switches, for tests to set at any time. */
@@ -117,10 +122,15 @@ struct sim {
 	bool late_own_routes;	  /* and for cm_id_resolve_addr() */
 	bool refuse_requests;	  /* the host has no room for a new id */
 	unsigned fail_allocation; /* the cores' nth allocation from now fails; 0 for none */
+	struct mpa_wishes wishes; /* of ids that are made from now on */
 
 	size_t allocations, blocks; /* the cores': ever made, and still live */
 	struct sim_activity activity;
 	const struct sim_debt *completing;
+	const struct iw_socket *doomed; /* it is being told of its end */
+	struct tcp_bytes *last_written;
+	uint32_t
+		iw_cells_taken[IW_CM_STATES]; /* a bit for each input that has led out of a state */
 	char violation[SIM_VIOLATION_SIZE];
 };
 
@@ -168,6 +178,7 @@ struct cm_mad sim_decode(const struct sim_packet *packet);
 
 struct sim_id *sim_adopt(struct sim *sim, enum sim_side side, struct cm_id *cm, bool datagram);
 void sim_take_event(struct sim *sim, struct sim_id *id, const struct cm_event *event);
+void sim_take_return(struct sim *sim, struct sim_id *id, int status);
 
 /* These two give NULL if memory runs out. */
 struct sim_id *sim_id_create(struct sim *sim, enum sim_side side, enum cm_port_space space);

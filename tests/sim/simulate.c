@@ -24,11 +24,16 @@ static const uint32_t weights[MOVE_TYPES] = {
 	[MOVE_DISCONNECT] = 5, [MOVE_DESTROY] = 2,    [MOVE_STOP_LISTENING] = 1,
 	[MOVE_DELIVER] = 60,   [MOVE_COMPLETE] = 8,   [MOVE_FIND_ROUTE] = 40,
 	[MOVE_DROP] = 10,      [MOVE_DUPLICATE] = 10, [MOVE_RESTART] = 1,
+	[MOVE_TCP] = 200,      [MOVE_TCP_FAULT] = 2,
 };
 
 static struct model_rules draw_rules(struct rng *rng)
 {
+	bool iwarp = rng_below(rng, 5) == 0;
+
 	return (struct model_rules){
+		.iwarp = iwarp,
+		.wishes = iwarp ? MODEL_WISHES : 0,
 		.moves = EVERY_MOVE & ~MOVE_BIT(MOVE_EXPIRE) &
 			 ~(rng_below(rng, 4) ? MOVE_BIT(MOVE_STOP_LISTENING) : 0),
 		.routes = ROUTE(A, A) | ROUTE(A, B) | ROUTE(B, A) | ROUTE(B, B),
@@ -37,7 +42,7 @@ static struct model_rules draw_rules(struct rng *rng)
 		.restarts = (uint8_t)rng_below(rng, 3),
 		.retries = (uint8_t)(1 + rng_below(rng, MAX_RETRIES)),
 		.backlog = (uint8_t)(1 + rng_below(rng, 4)),
-		.datagram = rng_below(rng, 8) == 0,
+		.datagram = !iwarp && rng_below(rng, 8) == 0,
 		.late_completions = rng_below(rng, 4) != 0,
 		.late_routes = rng_below(rng, 2) != 0,
 	};
