@@ -122,6 +122,7 @@ static void node_removed(struct node *node)
 	cm_second_try_forget(station);
 	if (station->core)
 		cm_node_destroy(station->core);
+	iw_linger_forget(node);
 	free(station);
 	node->state[SERVICE_CM] = NULL;
 }
@@ -161,6 +162,8 @@ static bool node_busy(const struct node *node)
 	const struct cm_station *station = cm_station_of(node);
 	bool has_connections = cm_node_has_connections(station->core);
 
+	if (iw_lingers_for(node))
+		return true;
 	/* Whatever other hosts send, they keep it no longer than this. */
 	if (station->has_used_wire)
 		return station->last_call.running &&

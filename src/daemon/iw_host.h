@@ -1,11 +1,12 @@
 /*
- * The daemon as the host of an iWARP node's connection manager, in six parts:
+ * The daemon as the host of an iWARP node's connection manager, in seven parts:
  *
  *   iw_offer.c    the new sockets that a program sends along, made in the node's namespace
  *   iw_listen.c   listening sockets, and the TCP address that a program's address stands for
  *   iw_dial.c     outgoing connections, until TCP has made them
  *   iw_socket.c   a connection's socket while MPA's frames cross it
  *   iw_stream.c   the same once an adapter has it, and its end
+ *   iw_linger.c   the same after its end, while TCP has data to deliver
  *   iw_line.c     what --fault, --trace and --pcap see of it
  */
 #pragma once
@@ -110,3 +111,10 @@ void iw_streams_on_report(struct client *client, struct control_message *message
 void iw_streams_on_judge(struct client *client, struct control_message *message);
 void iw_streams_on_capture(struct client *client, struct control_message *message);
 void iw_streams_client_gone(struct client *client);
+
+/* iw_linger.c */
+
+/* Takes a socket that has been shut down, and closes it now or later. */
+void iw_linger(const struct node *node, int fd);
+bool iw_lingers_for(const struct node *node);
+void iw_linger_forget(const struct node *node);

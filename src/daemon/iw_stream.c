@@ -63,13 +63,16 @@ void iw_stream_close(struct iw_socket *socket)
 {
 	iw_socket_hang_up(socket);
 	socket->conn = NULL;
+	if (socket->phase == IW_HANDED_OVER) {
+		iw_linger(socket->node, socket->watch.fd);
+		socket->watch.fd = -1;
+	}
 	if (!socket->adapter) {
 		iw_socket_free(socket);
 		return;
 	}
 	iw_stream_stop(socket);
 	timer_stop(&loop_timers, &socket->cutting);
-	control_close_fd(&socket->watch.fd);
 }
 
 bool iw_stream_leads_to(const struct node *node, const struct cm_address *destination)

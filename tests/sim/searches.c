@@ -58,10 +58,8 @@ const struct search searches[] = {
 		.must_take_every_iw_cell = true,
 	},
 	{
-		.rules = { "iwarp-crowd", .iwarp = true, .routes = ROUTE(A, B), .attempts = 2,
-			   .faults = 1, .backlog = 1,
-			   .moves = EVERY_MOVE &
-				    ~(MOVE_BIT(MOVE_ESTABLISH) | MOVE_BIT(MOVE_DISCONNECT)) },
+		.rules = { "iwarp-crowd", .iwarp = true, .moves = EVERY_MOVE, .routes = ROUTE(A, B),
+			   .attempts = 2, .faults = 2, .restarts = 1, .backlog = 1, .wishes = 2 },
 		.must_count = { COUNTS(TIMEOUTS), COUNTS(TIMEOUTS) | COUNTS(BACKLOG_FULL) },
 	},
 	{ .rules.name = NULL },

@@ -69,3 +69,6 @@ endforeach()
 target_link_libraries(system_wire INTERFACE system_verbs nohca_wire)
 
 target_link_libraries(tool_stream_cases system_cm)
+# These two also use what the tests of the other connection manager share.
+target_link_libraries(tool_cm_close system_cm)
+target_link_libraries(tool_cm_rules system_cm)
