@@ -69,6 +69,8 @@ static void take_device(struct options *options, const char *name, const char *v
 {
 	if (!device_kind_parse(value, &options->kind))
 		die("--%s '%s': this version has only roce and iwarp", name, value);
+	options->request.kind = options->kind;
+	options->request.kind_is_given = true;
 }
 
 static void take_name(struct options *options, const char *name, const char *value)

@@ -5,7 +5,7 @@
 #include "control/message.h"
 
 /* Raise the number with any change to a message of any service. */
-#define CONTROL_VERSION NOHCA_VERSION "/4"
+#define CONTROL_VERSION NOHCA_VERSION "/5"
 
 enum core_message_type {
 	/*
@@ -84,6 +84,8 @@ enum { CORE_FD_QUESTIONS, CORE_FD_NEWS, CORE_FD_UDP, CORE_NETDEV_FDS };
 /* An option that was left out is all zeroes. */
 struct core_run_request {
 	uint64_t parent_run_id;
+	enum device_kind kind;
+	bool kind_is_given;
 	char node[CORE_NAME_SIZE];
 	char device_name[DEVICE_NAME_SIZE];
 	char default_device_name[DEVICE_NAME_SIZE]; /* for a new node */

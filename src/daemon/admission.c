@@ -345,6 +345,25 @@ static int create(const struct node_identity *id, struct run_options *options, s
 			  error == -EPERM ? " (before Linux 5.7 that takes CAP_NET_RAW)" : "");
 }
 
+int admission_settle_kind(const struct core_run_request *request, struct run_options *options)
+{
+	int in_use = request->kind == fabric.kind ? 0 : run_has_company(NULL);
+
+	if (in_use > 0 && request->kind_is_given)
+		return run_refuse(options,
+				  "--device %s contradicts fabric %s, in use with --device %s",
+				  device_kind_name(request->kind), fabric.name,
+				  device_kind_name(fabric.kind));
+	if (in_use || request->kind == fabric.kind)
+		return MIN_OF(in_use, 0);
+	list_for_each_safe(node, &fabric.nodes, struct node, in_fabric) {
+		runs_end_on_node(node);
+		node_remove(node);
+	}
+	fabric.kind = request->kind;
+	return 0;
+}
+
 int admission_place(const struct core_run_request *request, const struct run *parent,
 		    struct run_options *options, struct node **placed)
 {

@@ -10,6 +10,10 @@
 #include "daemon/node.h"
 #include "daemon/run.h"
 
+/* Comes first. A fabric that nobody uses takes the run's kind of adapter. -EAGAIN as below. */
+MUST_USE int admission_settle_kind(const struct core_run_request *request,
+				   struct run_options *options);
+
 /* Finds or makes the node. -EAGAIN: ask again in a moment. -EADDRINUSE: port 4791 is taken. */
 MUST_USE int admission_place(const struct core_run_request *request, const struct run *parent,
 			     struct run_options *options, struct node **placed);

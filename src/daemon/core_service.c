@@ -59,6 +59,7 @@ static bool is_well_formed(const struct core_run_request *request)
 	return is_name_or_empty(request->node) && is_name_or_empty(request->device_name) &&
 	       is_name_or_empty(request->default_device_name) &&
 	       is_name_or_empty(request->host_name) && request->host_name[0] &&
+	       request->kind <= DEVICE_IWARP &&
 	       request->netns.address_count <= CORE_MAX_ADDRESSES &&
 	       !request->options[CORE_OPTIONS_SIZE - 2] && !request->options[CORE_OPTIONS_SIZE - 1];
 }
@@ -73,7 +74,9 @@ static int start_run(struct client *client, struct control_message *message,
 
 	if (client->run || client->started || !is_well_formed(request))
 		return -EPROTO;
-	error = admission_place(request, run_find(request->parent_run_id), &options, &node);
+	error = admission_settle_kind(request, &options);
+	if (!error)
+		error = admission_place(request, run_find(request->parent_run_id), &options, &node);
 	if (error)
 		return error;
 	reply->error[0] = '\0';

@@ -1,18 +1,20 @@
 #!/bin/bash
-# check_docs.sh tables DRAW_TABLES [--update]: docs/connections.md shows the table as it is.
+# check_docs.sh tables DRAW_TABLES [--update]: the manual shows the tables as they are.
 # check_docs.sh search EXPLORE NAME: the search passes, with the size that docs/testing.md gives.
 set -euo pipefail
 
 docs=$(dirname "$0")/../../docs
 
 if [[ $1 == tables ]]; then
-	drawn=$("$2" <"$docs/connections.md")
-	if [[ ${3:-} == --update ]]; then
-		printf '%s\n' "$drawn" >"$docs/connections.md"
-	elif ! diff -u "$docs/connections.md" - <<<"$drawn"; then
-		echo "docs/connections.md is out of date: build the target connection_docs" >&2
-		exit 1
-	fi
+	for page in connections.md iwarp.md; do
+		drawn=$("$2" <"$docs/$page")
+		if [[ ${3:-} == --update ]]; then
+			printf '%s\n' "$drawn" >"$docs/$page"
+		elif ! diff -u "$docs/$page" - <<<"$drawn"; then
+			echo "docs/$page is out of date: build the target connection_docs" >&2
+			exit 1
+		fi
+	done
 	exit 0
 fi
 

@@ -1,11 +1,12 @@
 /*
  * Copies a Markdown file from standard input to standard output, drawing each part between
- * "<!-- drawn: NAME -->" and "<!-- end -->" afresh from the connection manager's table.
+ * "<!-- drawn: NAME -->" and "<!-- end -->" afresh from a connection manager's table.
  */
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "cm/ib/table.h"
+#include "sim/drawing.h"
 
 #define IN(state) (1U << IB_CM_##state)
 #define BEGIN_MARK "<!-- drawn: "
@@ -115,7 +116,7 @@ static bool draw(const char *name)
 		}
 	}
 	if (strcmp(name, "cells") != 0)
-		return false;
+		return draw_iwarp_part(name);
 	draw_cells();
 	return true;
 }
@@ -123,7 +124,7 @@ static bool draw(const char *name)
 int main(void)
 {
 	char *line = NULL, name[NAME_SIZE];
-	size_t size = 0, parts = 0;
+	size_t size = 0, marks = 0, parts = 0;
 	bool inside = false;
 
 	while (getline(&line, &size, stdin) > 0) {
@@ -132,10 +133,11 @@ int main(void)
 			continue;
 		fputs(line, stdout);
 		inside = sscanf(line, BEGIN_MARK "%31s", name) == 1;
+		marks += inside;
 		parts += inside && draw(name);
 	}
 	free(line);
-	if (!inside && parts == ARRAY_SIZE(diagrams) + 1)
+	if (!inside && parts && parts == marks)
 		return 0;
 	fprintf(stderr, "draw_tables: a marked part is missing, unknown or not ended\n");
 	return 1;

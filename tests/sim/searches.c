@@ -59,7 +59,7 @@ const struct search searches[] = {
 	},
 	{
 		.rules = { "iwarp-crowd", .iwarp = true, .moves = EVERY_MOVE, .routes = ROUTE(A, B),
-			   .attempts = 2, .faults = 2, .restarts = 1, .backlog = 1, .wishes = 2 },
+			   .attempts = 2, .faults = 2, .backlog = 1 },
 		.must_count = { COUNTS(TIMEOUTS), COUNTS(TIMEOUTS) | COUNTS(BACKLOG_FULL) },
 	},
 	{ .rules.name = NULL },

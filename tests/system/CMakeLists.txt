@@ -68,7 +68,7 @@ endforeach()
 # The wire's programs use the fixture of the verbs tests, and write packets of their own.
 target_link_libraries(system_wire INTERFACE system_verbs nohca_wire)
 
+# These iWARP programs use the kit of the connection tests.
 target_link_libraries(tool_stream_cases system_cm)
-# These two also use what the tests of the other connection manager share.
 target_link_libraries(tool_cm_close system_cm)
 target_link_libraries(tool_cm_rules system_cm)

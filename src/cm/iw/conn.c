@@ -86,7 +86,9 @@ static void enter(struct iw_cm_conn *conn, enum iw_cm_state next, enum iw_cm_inp
 
 	if (next == conn->state)
 		return;
-	cm_trace(conn->node, &trace);
+	/* One that never began is not worth a line. */
+	if (conn->state != IW_CM_IDLE || next != IW_CM_CLOSED)
+		cm_trace(conn->node, &trace);
 	conn->state = next;
 	settle(conn);
 }

@@ -14,6 +14,14 @@ client() {
 	expect_status "$1" "${host[@]}" "${iwarp[@]}" "${@:4}" rping -c -a "$3" -C 1 -V
 }
 
+# refused HOST ADDRESS [OPTION...]: not with rping, which then waits for a flush that never comes.
+refused() {
+	local -n host=$1
+
+	expect_status 255 "${host[@]}" "${iwarp[@]}" "${@:3}" rdma_client -s "$2" -p 7174
+	expect_match err.log 'rdma_connect: Connection refused'
+}
+
 # server ADDRESS [OPTION...]: on host a, for any number of clients.
 server() {
 	start server "${a[@]}" "${iwarp[@]}" "${@:2}" rping -s -P -a "$1" -C 1
@@ -32,8 +40,7 @@ listening_at() {
 test_without_netdev_only_loopback_listens() {
 	server ::
 	expect_equal "$(listening_at)" '127.0.0.1:7174 [::1]:7174'
-	client 255 b 10.9.0.1 --netdev wire0
-	expect_match err.log 'rdma_connect: Connection refused'
+	refused b 10.9.0.1 --netdev wire0
 	# The node's own programs still find it at each of its addresses.
 	for address in 10.9.0.1 fd09::1 127.0.0.1 127.0.0.9 ::1; do
 		client 0 a "$address"
@@ -45,7 +52,7 @@ test_without_netdev_only_loopback_listens() {
 	server 10.9.0.1
 	expect_equal "$(listening_at)" 127.9.0.1:7174
 	client 0 a 10.9.0.1
-	client 255 a 127.0.0.1
+	refused a 127.0.0.1
 	stop_server
 }
 

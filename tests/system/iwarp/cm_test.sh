@@ -38,7 +38,7 @@ test_the_trace_names_every_state() {
 	NOHCA_MPA=crc,p2p ask 0 --trace
 	finish server
 	expect_match err.log '-- MPA_REQ -+> .*revision 2, CRC, IRD 1, ORD 1, peer-to-peer with RTR Send Write Read, 0 bytes'
-	expect_match err.log '<-+ MPA_REP -- .*peer-to-peer with RTR Write, 0 bytes'
+	expect_match err.log '<-+ MPA_REP -+ .*peer-to-peer with RTR Write, 0 bytes'
 	expect_equal "$(grep -o '=> [A-Z_]*' server.log | head -6 | cut -c4- | xargs)" \
 		'AWAIT_REQ REQ_RCVD ACCEPTING HANDING_OVER AWAIT_RTR ESTABLISHED'
 	expect_equal "$(grep -o '=> [A-Z_]*' err.log | head -4 | cut -c4- | xargs)" \
@@ -138,6 +138,21 @@ test_wireshark_reads_the_capture_as_mpa() {
 	expect_equal "$(grep -c 'Request frame header\|Reply frame header' decoded.log)" 2
 	expect_match decoded.log 'CRC flag: True'
 	expect_no_match decoded.log 'Malformed|incorrect|Bad CRC|Retransmission|not captured|unseen'
+}
+
+kind_of() {
+	nohca run "$@" sh -c 'nohca status --json | jq -r .kind'
+}
+
+test_a_fabric_has_one_kind_at_a_time() {
+	expect_equal "$(kind_of --fabric f)" roce
+	expect_equal "$(kind_of --fabric f --device iwarp)" iwarp
+	start holder "${run[@]}" --fabric f sh -c 'echo holding && exec sleep infinity'
+	wait_until grep -q holding holder.log
+	expect_equal "$(kind_of --fabric f)" iwarp
+	refused "--device roce contradicts fabric f, in use with --device iwarp" nohca run --fabric f --device roce
+	stop holder
+	expect_equal "$(kind_of --device iwarp nohca run)" iwarp
 }
 
 # refused REGEX COMMAND...
