@@ -114,7 +114,7 @@ void iw_streams_client_gone(struct client *client);
 
 /* iw_linger.c */
 
-/* Takes a socket that has been shut down, and closes it now or later. */
-void iw_linger(const struct node *node, int fd);
+/* Takes a socket, and closes it now or later. Unless it owes its FIN, it has been shut down. */
+void iw_linger(const struct node *node, int fd, bool owes_fin);
 bool iw_lingers_for(const struct node *node);
 void iw_linger_forget(const struct node *node);

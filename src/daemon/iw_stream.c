@@ -59,12 +59,24 @@ void iw_stream_stop(struct iw_socket *socket)
 		adapter_notify(adapter, &CONTROL_MESSAGE(STREAM_STOP, &socket->name, ));
 }
 
+static bool leads_to_another_host(const struct iw_socket *socket)
+{
+	const struct iw_line_end *peer = &socket->line->ends[iw_other_side(socket->side)];
+
+	return socket->node->id.device.netdev && !peer->is_ours &&
+	       !cm_address_same_host(&peer->tcp, &socket->line->ends[socket->side].tcp);
+}
+
 void iw_stream_close(struct iw_socket *socket)
 {
-	iw_socket_hang_up(socket);
+	bool holds_fin =
+		socket->phase == IW_HANDED_OVER && !socket->cut && leads_to_another_host(socket);
+
+	if (!holds_fin)
+		iw_socket_hang_up(socket);
 	socket->conn = NULL;
 	if (socket->phase == IW_HANDED_OVER) {
-		iw_linger(socket->node, socket->watch.fd);
+		iw_linger(socket->node, socket->watch.fd, holds_fin);
 		socket->watch.fd = -1;
 	}
 	if (!socket->adapter) {

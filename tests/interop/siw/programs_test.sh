@@ -37,10 +37,13 @@ test_perftest() {
 test_what_mpa_can_settle() {
 	local -x NOHCA_MPA
 
-	for NOHCA_MPA in crc v1 rtr-write rtr-read; do
-		serve linux 4
+	serve linux 4
+	for NOHCA_MPA in crc rtr-write rtr-read; do
 		rping_pair 60000
 	done
+	# Not rping, whose server takes its ORD from the request, where siw then shows 0.
+	NOHCA_MPA=v1
+	server_and_client
 	NOHCA_MPA=crc
 	serve nohca 4
 	rping_pair 60000

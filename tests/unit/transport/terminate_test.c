@@ -109,7 +109,7 @@ enum key { OPEN, CLOSED, FOREIGN, UNKNOWN };
 /* A good FPDU of that opcode, but for what the row sets. */
 struct offence {
 	const char *name;
-	uint8_t opcode;
+	unsigned opcode;
 	unsigned cause; /* layer, type and code, from the RFCs */
 	int event;
 	enum key key;
@@ -118,7 +118,7 @@ struct offence {
 	uint32_t read_size;
 	uint8_t msn_skip, queue_skip, ddp_skip, rdmap_skip;
 	bool other_model, not_last, no_receive;
-	enum ibv_wc_status received; /* if it is not flushed */
+	uint8_t received; /* the receive's status, if it is not flushed */
 };
 
 #define ACCESS IBV_EVENT_QP_ACCESS_ERR

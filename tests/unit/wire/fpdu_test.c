@@ -67,7 +67,7 @@ static void expect_round_trip(uint16_t phase, uint32_t length)
 static void markers_come_out_again_wherever_they_fall(void **state)
 {
 	(void)state;
-	for (uint16_t phase = 0; phase < FPDU_MARKER_INTERVAL; phase += FPDU_MARKER_SIZE) {
+	for (unsigned phase = 0; phase < FPDU_MARKER_INTERVAL; phase += FPDU_MARKER_SIZE) {
 		for (uint32_t length = 0; length < 1100; length += length < 520 ? 1 : 7)
 			expect_round_trip(phase, length);
 		expect_round_trip(phase, FPDU_MOST_MULPDU);
