@@ -56,12 +56,13 @@ struct link {
 
 	/* For a link that can lose packets: see pacing.c. Another has a window of 0. */
 	uint32_t window, in_flight;
+	uint32_t doubted; /* timed out, but perhaps still in the peer's socket */
 	uint64_t round_trip_ns, round_trip_spread_ns;
 };
 
 static inline bool link_window_is_open(const struct link *link)
 {
-	return link->in_flight < link->window;
+	return link->in_flight + (link->in_flight ? link->doubted : 0) < link->window;
 }
 
 void link_init(struct link *link, const struct link_ops *ops, uint32_t id, uint32_t max_payload);

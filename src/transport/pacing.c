@@ -5,6 +5,9 @@
  * The early timer follows the measured round trip (RFC 6298) and uses up no retries. After it has
  * expired the QP probes, with one packet that the window does not count, until it hears something.
  * So a dead peer holds up no other QP.
+ *
+ * The peer may only have been slow, with all of that still in its socket. So what timed out narrows
+ * the window, at most to one train at a time, until twice as much has been acknowledged.
  */
 #include "transport/pacing.h"
 
@@ -28,11 +31,14 @@ static void set_share(struct qp *qp, uint32_t share)
 	qp->pacing.share = share;
 }
 
+static uint32_t packet_cost(const struct qp *qp)
+{
+	return 2 * mtu_bytes(qp->attr.path_mtu) + PACKET_OVERHEAD;
+}
+
 static void update_share(struct qp *qp)
 {
-	uint32_t packet_cost = 2 * mtu_bytes(qp->attr.path_mtu) + PACKET_OVERHEAD;
-
-	set_share(qp, qp->pacing.probing ? 0 : packets_in_flight(qp) * packet_cost);
+	set_share(qp, qp->pacing.probing ? 0 : packets_in_flight(qp) * packet_cost(qp));
 }
 
 static uint64_t period_ns(const struct qp *qp)
@@ -64,6 +70,7 @@ static void timer_expired(struct timer *timer)
 		return;
 	}
 	hca_counters(qp->hca)->early_retransmissions++;
+	qp->link->doubted = MIN_OF(qp->link->doubted + pacing->share, 2 * qp->link->window);
 	pacing->backoff++;
 	pacing->probing = true;
 	completer_go_back(qp);
@@ -137,6 +144,7 @@ void pacing_acknowledged(struct qp *qp, uint32_t before)
 		pacing->sent_psn = unacked;
 	if (psn_distance(before, pacing->fresh_psn) < packets)
 		pacing->fresh_psn = unacked;
+	qp->link->doubted -= MIN_OF(qp->link->doubted, packets * packet_cost(qp) / 2);
 	pacing->backoff -= pacing->backoff > 0;
 	if (pacing->timed_since_ns && psn_distance(before, pacing->timed_psn) < packets) {
 		take_round_trip(qp->link, qp->hca->host->now_ns(qp->hca) - pacing->timed_since_ns);

@@ -106,6 +106,23 @@ static void a_silent_peer_gives_the_window_back(void **state)
 	assert_int_equal(wire->a.link.in_flight, 0);
 }
 
+/* All that it had is still in its socket, so each train that it takes makes room for just one. */
+static void a_peer_that_was_only_slow_is_not_sent_a_second_window(void **state)
+{
+	struct wire *wire = *state;
+
+	post_send(&wire->a, IBV_WR_RDMA_WRITE, 0, 0, LENGTH);
+	assert_true(wire_next_timer(wire));
+	while (!wire->a.cq->count) {
+		/* Two trains and the probe. */
+		assert_in_range(wire->a.in_flight, 1, 3);
+		wire_pass(&wire->a);
+		wire_pass(&wire->b);
+	}
+	expect_completion(&wire->a, IBV_WC_SUCCESS);
+	assert_int_equal(wire->a.link.doubted, 0);
+}
+
 static void an_owed_ack_follows_the_reply_at_once(void **state)
 {
 	struct wire *wire = *state;
@@ -129,6 +146,7 @@ int main(void)
 		ON_A_WIRE(a_loss_is_repaired_after_a_few_round_trips),
 		ON_A_WIRE(early_retransmissions_use_up_no_retries),
 		ON_A_WIRE(a_silent_peer_gives_the_window_back),
+		ON_A_WIRE(a_peer_that_was_only_slow_is_not_sent_a_second_window),
 		ON_A_WIRE(an_owed_ack_follows_the_reply_at_once),
 	};
 
