@@ -34,4 +34,5 @@ expect_equal "$(values_of infiniband.bth.opcode)" "$(echo {0..20} 22 23 {32..43}
 # REQ, REJ, REP, RTU, DREQ, DREP, SIDR_REQ and SIDR_REP.
 expect_equal "$(dissect -T fields -e infiniband.mad.attributeid | grep . | sort -u | xargs)" \
 	"$(echo 0x00{10,12,13,14,15,16,17,18})"
-expect_equal "$(dissect -Y '!infiniband || _ws.malformed || _ws.expert.severity >= warning')" ''
+dissect -Y '!infiniband || _ws.malformed || _ws.expert.severity >= warning' >findings.log
+expect_no_match findings.log .
