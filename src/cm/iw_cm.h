@@ -82,8 +82,8 @@ void iw_cm_receive(struct iw_cm_conn *conn, const struct mpa_frame *frame);
 /* TCP could not connect, for the reason that the negative errno gives. */
 void iw_cm_refuse(struct iw_cm_conn *conn, int error);
 
-/* Closes the connection that has owed its request longest. False if none owes one. */
-bool iw_cm_shed(struct cm_node *node);
+/* If more than `most` connections owe their request, closes the oldest and gives true. */
+bool iw_cm_shed(struct cm_node *node, size_t most);
 
 /* What listens for connections to `address`, or NULL. */
 struct iw_listener *iw_cm_find_listener(const struct cm_adapter *adapter,

@@ -38,7 +38,8 @@ struct iw_socket {
 	enum iw_side side;
 	enum iw_phase phase;
 	struct timer pause, sending, cutting;
-	enum fault_cut cut; /* how a rule wants it ended */
+	enum fault_cut cut;	   /* how a rule has ended it */
+	enum fault_cut coming_cut; /* and how one will, when `cutting` expires */
 
 	struct iw_cm_call call; /* of the initiator */
 	uint64_t patience_ns;	/* until when it dials again if it is refused, once it has been */
@@ -88,6 +89,7 @@ void iw_dial_finish(struct iw_socket *socket);
 /* Takes `fd`, and closes it if there is no memory. */
 struct iw_socket *iw_socket_new(struct node *node, int fd, enum iw_side side);
 void iw_socket_free(struct iw_socket *socket);
+/* For the phases up to DECIDING. It can fail only for a socket that was not watched. */
 MUST_USE int iw_socket_enter(struct iw_socket *socket, enum iw_phase phase);
 void iw_socket_unwatch(struct iw_socket *socket);
 void iw_socket_pause(struct iw_socket *socket, uint64_t delay_ns, void (*go_on)(struct timer *));

@@ -159,9 +159,8 @@ void iw_line_open(struct iw_line *line, int error)
 
 void iw_line_carry(struct iw_line *line, enum iw_side sender, const void *bytes, size_t size)
 {
-	if (!size)
-		return;
-	capture(line, sender, TCP_IS_PSH | TCP_IS_ACK, bytes, size);
+	if (size)
+		capture(line, sender, TCP_IS_PSH | TCP_IS_ACK, bytes, size);
 }
 
 void iw_line_end(struct iw_line *line, enum iw_side sender, bool by_reset)

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include "base/os.h"
@@ -65,14 +66,16 @@ static bool is_on_interface(const struct node *node, const struct gid *ip)
 
 struct cm_address iw_tcp_address(const struct node *node, const struct cm_address *address)
 {
-	const struct gid *ip = &address->ip, localhost = loopback_of(address->family);
-	bool is_loopback = gid_is_loopback(ip);
+	/* An IPv4 address may have come mapped into IPv6. */
+	struct cm_address plain = at(address->ip, address->port);
+	const struct gid *ip = &address->ip, localhost = loopback_of(plain.family);
 
-	if (is_loopback ? !gid_equal(ip, &localhost) : is_on_interface(node, ip))
-		return *address;
+	plain.scope_id = address->scope_id;
+	if (gid_is_loopback(ip) ? !gid_equal(ip, &localhost) : is_on_interface(node, ip))
+		return plain;
 	if (node_has_own_address(&node->id))
 		return at(stand_in(&node->id.address), address->port);
-	return at(address->family == AF_INET ? stand_in(ip) : localhost, address->port);
+	return at(plain.family == AF_INET ? stand_in(ip) : localhost, address->port);
 }
 
 static void plan_door(struct iw_listener *listener, struct cm_address address)
@@ -155,10 +158,18 @@ static void reopen(struct timer *timer)
 /* The connection waits in the kernel meanwhile. */
 static void make_room(struct door *door)
 {
-	if (iw_cm_shed(cm_station_of(door->listener->node)->core))
+	if (iw_cm_shed(cm_station_of(door->listener->node)->core, 0))
 		return;
 	loop_change(&door->watch, 0);
 	timer_start(&loop_timers, &door->pause, os_now_ns() + OUT_OF_DESCRIPTORS_PAUSE_NS);
+}
+
+/* The daemon drops a program whose descriptors it cannot take, so strangers get only a share. */
+static size_t descriptors_for_strangers(void)
+{
+	struct rlimit limit;
+
+	return getrlimit(RLIMIT_NOFILE, &limit) == 0 ? limit.rlim_cur / 4 : SIZE_MAX;
 }
 
 static void door_ready(struct watch *watch, uint32_t events)
@@ -179,6 +190,7 @@ static void door_ready(struct watch *watch, uint32_t events)
 				make_room(door);
 			return;
 		}
+		iw_cm_shed(cm_station_of(door->listener->node)->core, descriptors_for_strangers());
 		if (cm_address_from_sockaddr(&peer, &sockaddr, size) == 0)
 			admit(door->listener, fd, &peer);
 		else

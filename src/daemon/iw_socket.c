@@ -25,16 +25,13 @@ void iw_socket_unwatch(struct iw_socket *socket)
 	socket->is_watched = false;
 }
 
-/* It can fail only for a socket that was not watched. */
 int iw_socket_enter(struct iw_socket *socket, enum iw_phase phase)
 {
-	uint32_t events = phase == IW_DIALLING	 ? EPOLLOUT
-			  : phase == IW_REPLYING ? EPOLLRDHUP
-						 : EPOLLIN;
+	uint32_t events = phase == IW_DIALLING ? EPOLLOUT : EPOLLIN;
 	int error = 0;
 
 	socket->phase = phase;
-	if (phase == IW_HOLDING || phase == IW_HANDED_OVER)
+	if (phase == IW_HOLDING)
 		iw_socket_unwatch(socket);
 	else if (socket->is_watched)
 		loop_change(&socket->watch, events);
@@ -79,7 +76,17 @@ static void cut(struct iw_socket *socket)
 
 static void cut_later(struct timer *timer)
 {
-	cut(container_of(timer, struct iw_socket, cutting));
+	struct iw_socket *socket = container_of(timer, struct iw_socket, cutting);
+
+	socket->cut = socket->coming_cut;
+	cut(socket);
+}
+
+static void plan_cut(struct iw_socket *socket, const struct fault_verdict *verdict)
+{
+	socket->coming_cut = verdict->cut;
+	timer_start(&loop_timers, &socket->cutting,
+		    os_now_ns() + verdict->delay_ns + verdict->cut_after_ns);
 }
 
 struct fault_verdict iw_socket_judge(struct iw_socket *socket, enum iw_side sender,
@@ -87,13 +94,12 @@ struct fault_verdict iw_socket_judge(struct iw_socket *socket, enum iw_side send
 {
 	struct fault_verdict verdict = iw_line_judge(socket->line, sender, frame);
 
-	if (verdict.cut && (!verdict.cut_after_ns || !socket->cut))
+	if (verdict.drop)
 		socket->cut = verdict.cut;
 	if (!verdict.cut_after_ns)
 		return verdict;
 	if (!socket->cutting.running && socket->conn)
-		timer_start(&loop_timers, &socket->cutting,
-			    os_now_ns() + verdict.delay_ns + verdict.cut_after_ns);
+		plan_cut(socket, &verdict);
 	verdict.cut = FAULT_CUT_NONE;
 	return verdict;
 }
@@ -134,8 +140,10 @@ void iw_socket_send(struct iw_socket *socket, const struct mpa_frame *frame)
 		socket->phase = IW_REPLYING;
 		loop_change(&socket->watch, EPOLLRDHUP);
 	}
-	timer_start(&loop_timers, verdict.cut ? &socket->cutting : &socket->sending,
-		    os_now_ns() + verdict.delay_ns);
+	if (verdict.cut)
+		plan_cut(socket, &verdict);
+	else
+		timer_start(&loop_timers, &socket->sending, os_now_ns() + verdict.delay_ns);
 }
 
 static int decode(const struct iw_socket *socket, struct mpa_frame *frame)

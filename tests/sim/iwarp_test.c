@@ -367,7 +367,7 @@ static void the_responder_answers_in_the_requests_terms(void **state)
 static void the_initiator_terminates_on_terms_that_it_cannot_meet(void **state)
 {
 	static const struct {
-		uint8_t offered;
+		uint64_t offered;
 		struct mpa_frame reply;
 		enum mpa_refusal refusal;
 	} cases[] = {
@@ -388,7 +388,7 @@ static void the_initiator_terminates_on_terms_that_it_cannot_meet(void **state)
 		reply.kind = MPA_REP;
 		reply.revision = 2;
 		reply.enhanced = true;
-		s->wishes.rtrs = cases[i].offered;
+		s->wishes.rtrs = (uint8_t)cases[i].offered;
 
 		struct sim_id *a = answered_with(s, &reply);
 		const struct mpa_terms terms = tcp_socket_of(a)->terms;

@@ -43,8 +43,8 @@ enum move_type {
 struct move {
 	enum move_type type;
 	enum sim_side side, to;
-	void *subject;	 /* an id, a packet, a debt, a timer or a socket */
 	unsigned detail; /* a socket's step, or which wishes a connect has */
+	void *subject;	 /* an id, a packet, a debt, a timer or a socket */
 };
 
 struct model_rules {

@@ -151,7 +151,7 @@ static void list_for_node(struct move_list *list, enum sim_side side)
 		for (unsigned wishes = 0; wishes < MAX_OF(model->rules->wishes, 1U); wishes++)
 			if (may_connect(model) && model->rules->routes & ROUTE(side, to))
 				offer_move(list,
-					   (struct move){ MOVE_CONNECT, side, to, NULL, wishes });
+					   (struct move){ MOVE_CONNECT, side, to, wishes, NULL });
 	if (model->restarts_left && model->attempts_made)
 		offer_move(list, (struct move){ .type = MOVE_RESTART, .side = side });
 	list_timers(list, model->sim->nodes[side].cm);

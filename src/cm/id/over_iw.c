@@ -120,8 +120,7 @@ int iw_cm_arrive(struct cm_id *listener, struct iw_socket *socket, const struct 
 			  owner.tag);
 		return error;
 	}
-	if (node->iw_silent_count == IW_CM_MAX_SILENT)
-		iw_cm_shed(node);
+	iw_cm_shed(node, IW_CM_MAX_SILENT - 1);
 	(*conn)->socket = socket;
 	(*conn)->call.source = *local;
 	(*conn)->call.destination = *remote;

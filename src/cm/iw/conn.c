@@ -129,11 +129,11 @@ void iw_cm_release(struct iw_cm_conn *conn, enum iw_cm_input input)
 	iw_cm_step(conn, input, &(struct iw_cm_cause){ .param = &no_last_words });
 }
 
-bool iw_cm_shed(struct cm_node *node)
+bool iw_cm_shed(struct cm_node *node, size_t most)
 {
 	struct iw_cm_conn *oldest = list_first(&node->iw_silent, struct iw_cm_conn, silent);
 
-	if (!oldest)
+	if (!oldest || node->iw_silent_count <= most)
 		return false;
 	cm_remark(node, CM_COUNT_CROWDED_OUT, "silent connection", oldest->owner.tag);
 	iw_cm_release(oldest, IW_CM_ON_FORGET);

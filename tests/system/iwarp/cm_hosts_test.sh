@@ -42,7 +42,7 @@ test_without_netdev_only_loopback_listens() {
 	expect_equal "$(listening_at)" '127.0.0.1:7174 [::1]:7174'
 	refused b 10.9.0.1 --netdev wire0
 	# The node's own programs still find it at each of its addresses.
-	for address in 10.9.0.1 fd09::1 127.0.0.1 127.0.0.9 ::1; do
+	for address in 10.9.0.1 fd09::1 127.0.0.1 127.0.0.9 ::1 ::ffff:127.0.0.1; do
 		client 0 a "$address"
 	done
 	client 255 a 10.9.0.2

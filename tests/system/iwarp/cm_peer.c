@@ -23,6 +23,7 @@ struct peer_bytes peer_frame(const char *key, uint8_t flags, uint16_t ird, uint1
 	const uint8_t fields[] = { flags, 2, counted >> 8, counted, ird >> 8, ird, ord >> 8, ord };
 	struct peer_bytes frame = { .size = PEER_FRAME_SIZE + size };
 
+	// NOLINTNEXTLINE(bugprone-not-null-terminated-result): the wire has no terminators
 	memcpy(mempcpy(mempcpy(frame.at, key, key_size), fields, sizeof fields), data, size);
 	return frame;
 }

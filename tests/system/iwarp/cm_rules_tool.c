@@ -1,5 +1,6 @@
 /* What a program sees of the iWARP connection manager, against itself and a scripted peer. */
 #include <pthread.h>
+#include <rdma/rdma_verbs.h>
 #include <stdio.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -242,20 +243,52 @@ static void plain_reply_that_will_not_do_is_a_connect_error(void **state)
 	}
 }
 
-static void plain_flood_meets_a_bound_and_holds_up_nobody(void **state)
+/* The peer goes on talking, which would make TCP reset a socket that was simply closed. */
+static void plain_completed_send_outlives_its_connection(void **state)
 {
-	static int flood[MOST_SILENT + 100];
+	static uint8_t message[256 << 10], stream[2 * sizeof message];
+	const struct peer_bytes request = peer_frame(PEER_REQUEST, PEER_ENHANCED, 0, 0, "");
+	const struct peer_bytes chatter = peer_empty_write();
 	struct pair pair = pair_open(LOOPBACK);
-	struct rlimit limit;
-	char filter[100];
+	int fd = peer_connect(port_of(pair.listener));
+	struct ibv_wc completion;
 
 	(void)state;
+	peer_write(fd, request.at, request.size);
+	pair.server = expect_request(pair.server_channel);
+	pair_accept(&pair);
+	expect_event(pair.server_channel, RDMA_CM_EVENT_ESTABLISHED, 0);
+	peer_write(fd, chatter.at, chatter.size);
+
+	struct ibv_mr *mr = rdma_reg_msgs(pair.server, message, sizeof message);
+
+	expect_ok(
+		rdma_post_send(pair.server, NULL, message, sizeof message, mr, IBV_SEND_SIGNALED));
+	assert_int_equal(rdma_get_send_comp(pair.server, &completion), 1);
+	assert_int_equal(completion.status, IBV_WC_SUCCESS);
+	expect_ok(rdma_dereg_mr(mr));
+	pair_close(&pair);
+	await_rest();
+	peer_write(fd, chatter.at, chatter.size);
+	assert_in_range(peer_read(fd, stream, sizeof stream), sizeof message, sizeof stream - 1);
+	close(fd);
+}
+
+static void flood(rlim_t daemons_descriptors)
+{
+	struct rlimit limit;
+	static int silent[MOST_SILENT + 100];
+	struct pair pair = pair_open(LOOPBACK);
+	char filter[100];
+
 	expect_ok(getrlimit(RLIMIT_NOFILE, &limit));
 	limit.rlim_cur = limit.rlim_max;
 	expect_ok(setrlimit(RLIMIT_NOFILE, &limit));
-	for (size_t i = 0; i < ARRAY_SIZE(flood); i++) {
-		flood[i] = peer_connect(port_of(pair.listener));
-		peer_write(flood[i], PEER_REQUEST, i % strlen(PEER_REQUEST));
+	limit.rlim_cur = MIN_OF(limit.rlim_max, daemons_descriptors);
+	expect_ok(prlimit(daemon_pid(), RLIMIT_NOFILE, &limit, NULL));
+	for (size_t i = 0; i < ARRAY_SIZE(silent); i++) {
+		silent[i] = peer_connect(port_of(pair.listener));
+		peer_write(silent[i], PEER_REQUEST, i % strlen(PEER_REQUEST));
 	}
 	pair_request(&pair);
 	pair_accept(&pair);
@@ -264,10 +297,22 @@ static void plain_flood_meets_a_bound_and_holds_up_nobody(void **state)
 		 "(.connections | length) <= %d and .cm_counters.crowded_out > 0", MOST_SILENT + 2);
 	await_status(filter);
 	pair_close(&pair);
-	for (size_t i = 0; i < ARRAY_SIZE(flood); i++) {
-		assert_int_equal(peer_read(flood[i], filter, 1), 0);
-		peer_close(flood[i], true);
+	for (size_t i = 0; i < ARRAY_SIZE(silent); i++) {
+		assert_int_equal(peer_read(silent[i], filter, 1), 0);
+		peer_close(silent[i], true);
 	}
+}
+
+static void flood_meets_a_bound_and_holds_up_nobody(void **state)
+{
+	(void)state;
+	flood(RLIM_INFINITY);
+}
+
+static void flood_leaves_the_daemon_descriptors_for_programs(void **state)
+{
+	(void)state;
+	flood(MOST_SILENT / 4);
 }
 
 /* The cases from here on need --speedup, or a rule that delays the reply for good. */
@@ -361,7 +406,9 @@ int main(int argc, char **argv)
 		CASE(plain_decision_after_the_peer_has_left_fails),
 		CASE(plain_request_may_come_a_byte_at_a_time_and_the_rtr_is_awaited),
 		CASE(plain_reply_that_will_not_do_is_a_connect_error),
-		CASE(plain_flood_meets_a_bound_and_holds_up_nobody),
+		CASE(plain_completed_send_outlives_its_connection),
+		CASE(flood_meets_a_bound_and_holds_up_nobody),
+		CASE(flood_leaves_the_daemon_descriptors_for_programs),
 		CASE(timeouts_close_a_client_that_says_nothing_of_use),
 		CASE(timeouts_end_the_wait_for_a_reply),
 		CASE(stalled_accept_fails_when_the_peer_leaves),
