@@ -55,5 +55,6 @@ sample_wire() {
 	shape_wire "$1" "$2"
 	"sample_$3" "${@:4}"
 	[[ $3 != perftest ]] || expect_match client.log 'Mtu +: 4096'
-	(($2 == 0)) || "${far[@]}" nft list ruleset | grep -q 'packets [1-9]' || fail 'nothing was lost'
+	(($2 == 0)) || [[ $("${far[@]}" nft list ruleset) == *'packets '[1-9]* ]] ||
+		fail 'nothing was lost'
 }
