@@ -6,7 +6,7 @@
 
 #include "base/gid.h"
 
-enum device_kind { DEVICE_ROCE, DEVICE_IWARP };
+enum device_kind { DEVICE_ROCE, DEVICE_IWARP, DEVICE_IB };
 
 enum {
 	DEVICE_NAME_SIZE = 64,

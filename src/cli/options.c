@@ -68,7 +68,7 @@ static const char *checked_name(const char *option, const char *value)
 static void take_device(struct options *options, const char *name, const char *value)
 {
 	if (!device_kind_parse(value, &options->kind))
-		die("--%s '%s': this version has only roce and iwarp", name, value);
+		die("--%s '%s': the kinds are roce, iwarp and ib", name, value);
 	options->request.kind = options->kind;
 	options->request.kind_is_given = true;
 }
@@ -150,7 +150,7 @@ SWITCH(help)
 static const struct option_row rows[] = {
 	{ "timeout", "S", take_timeout, FOR_WAIT, "give up after S seconds (default: never)" },
 	{ "json", NULL, take_json, FOR_STATUS, "print JSON" },
-	{ "device", "KIND", take_device, FOR_ALL, "kind of adapter: roce or iwarp" },
+	{ "device", "KIND", take_device, FOR_ALL, "kind of adapter: roce, iwarp or ib" },
 	{ "name", "NAME", take_name, FOR_RUN, "device name (default nohca0)" },
 	{ "fabric", "NAME", take_fabric, FOR_ALL,
 	  "use a named fabric, which spans network namespaces" },

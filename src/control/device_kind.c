@@ -2,7 +2,11 @@
 
 #include "base/util.h"
 
-static const char *const names[] = { [DEVICE_ROCE] = "roce", [DEVICE_IWARP] = "iwarp" };
+static const char *const names[] = {
+	[DEVICE_ROCE] = "roce",
+	[DEVICE_IWARP] = "iwarp",
+	[DEVICE_IB] = "ib",
+};
 
 const char *device_kind_name(enum device_kind kind)
 {

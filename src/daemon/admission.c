@@ -375,6 +375,11 @@ int admission_place(const struct core_run_request *request, const struct run *pa
 
 	if (error)
 		return error;
+	if (request->netdev && fabric.kind == DEVICE_IB)
+		return run_refuse(options,
+				  "--netdev %s: an ib subnet ends at this machine; "
+				  "only roce and iwarp reach other hosts",
+				  interface.name);
 	/* The run may have come ahead of the news of a change that its script has just made. */
 	if (self && self->netdev)
 		netdev_refresh(self->netdev);

@@ -59,7 +59,7 @@ static bool is_well_formed(const struct core_run_request *request)
 	return is_name_or_empty(request->node) && is_name_or_empty(request->device_name) &&
 	       is_name_or_empty(request->default_device_name) &&
 	       is_name_or_empty(request->host_name) && request->host_name[0] &&
-	       request->kind <= DEVICE_IWARP &&
+	       request->kind <= DEVICE_IB &&
 	       request->netns.address_count <= CORE_MAX_ADDRESSES &&
 	       !request->options[CORE_OPTIONS_SIZE - 2] && !request->options[CORE_OPTIONS_SIZE - 1];
 }
