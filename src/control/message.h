@@ -12,7 +12,14 @@
 enum { CONTROL_MAX_BODY = 16384, CONTROL_MAX_FDS = 4 };
 
 /* Each service numbers its messages from CONTROL_FIRST_TYPE(its id). */
-enum service_id { SERVICE_CORE, SERVICE_ADAPTER, SERVICE_CM, SERVICE_TAP, SERVICE_COUNT };
+enum service_id {
+	SERVICE_CORE,
+	SERVICE_SUBNET,
+	SERVICE_ADAPTER,
+	SERVICE_CM,
+	SERVICE_TAP,
+	SERVICE_COUNT
+};
 
 #define CONTROL_FIRST_TYPE(service) ((service) << 8)
 

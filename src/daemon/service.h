@@ -45,6 +45,13 @@ struct service {
 	bool (*node_busy)(const struct node *node);
 	/* Its interface has changed, and with it the GIDs, the MTU or the state of the port. */
 	void (*node_changed)(struct node *node);
+	/*
+	 * On an ib fabric, the port_table of one of its adapters has changed. `events` has bit N
+	 * for each enum port_event N, and may have none.
+	 */
+	void (*port_changed)(struct node *node, uint32_t adapter_index, unsigned events);
+	/* On an ib fabric, the switch's forwarding tables have changed. */
+	void (*routes_changed)(void);
 	void (*node_removed)(struct node *node);
 
 	/* Takes the service's options. May refuse the run with run_refuse(). */

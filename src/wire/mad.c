@@ -29,3 +29,19 @@ void mad_header_write(struct writer *writer, const struct mad_header *header)
 	write_zeroes(writer, RESERVED_SIZE);
 	write_be32(writer, header->modifier);
 }
+
+struct mad_header mad_header_decode(const uint8_t mad[MAD_HEADER_SIZE])
+{
+	struct reader reader = reader_over(mad, MAD_HEADER_SIZE);
+	struct mad_header header;
+
+	mad_header_read(&reader, &header);
+	return header;
+}
+
+void mad_header_encode(const struct mad_header *header, uint8_t mad[MAD_HEADER_SIZE])
+{
+	struct writer writer = writer_over(mad, MAD_HEADER_SIZE);
+
+	mad_header_write(&writer, header);
+}

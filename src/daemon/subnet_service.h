@@ -1,0 +1,28 @@
+/*
+ * The daemon as the host of an ib fabric's subnet. The service comes before those that use it, so a
+ * node has its ports in their node_added and node_removed hooks. When a port's table changes, every
+ * service's port_changed hook is called.
+ */
+#pragma once
+
+#include "daemon/node.h"
+#include "subnet/mad_agent.h"
+#include "subnet/subnet.h"
+
+/* The port of one of the node's adapters. NULL on a fabric of another kind. */
+struct subnet_port *node_port(const struct node *node, uint32_t adapter_index);
+/* NULL for the switch's own port, where the built-in manager runs, and for an empty one. */
+struct node *node_at_port(uint8_t number);
+
+/* Both are good while the fabric has a node with a port. Programs map the descriptor to read. */
+const struct subnet_tables *fabric_tables(void);
+int fabric_tables_fd(void);
+
+/*
+ * The adapter service's, for the port counters: all that the adapter's programs have sent and
+ * received since the node was added.
+ */
+struct port_traffic adapter_traffic(const struct node *node, uint32_t adapter_index);
+
+/* subnet_wire.c: the one place that all of QP 0 and QP 1 passes, on leaving its port. */
+void subnet_wire_transmit(struct subnet *subnet, const struct subnet_packet *packet);

@@ -1,0 +1,68 @@
+/*
+ * An InfiniBand subnet as its management sees it: one switch, and a cable from it to each adapter.
+ * It carries MADs, answers those that hardware would, and keeps the tables that rule all other
+ * traffic. It does no I/O and reads no clock.
+ */
+#pragma once
+
+#include "base/subnet_tables.h"
+#include "base/timer.h"
+#include "subnet/packet.h"
+
+enum { NODE_DESCRIPTION_SIZE = 64 };
+
+struct subnet;
+struct subnet_port;
+
+/* What has crossed an adapter's cable, seen from the adapter. */
+struct port_traffic {
+	uint64_t sent_bytes, sent_packets, received_bytes, received_packets;
+};
+
+/* `context` is what the port was added with: NULL for the switch's own. */
+struct subnet_host {
+	uint64_t (*now_ns)(void);
+	/* Every packet that a port sends, once. It goes on if the host calls subnet_carry(). */
+	void (*transmit)(struct subnet *subnet, const struct subnet_packet *packet);
+	/* An adapter's port_table has changed. `events` has bit N for each enum port_event N. */
+	void (*port_changed)(void *context, unsigned events);
+	/* A forwarding table has changed. */
+	void (*routes_changed)(void);
+	/* All but MADs, since the port was added. */
+	struct port_traffic (*traffic)(void *context);
+};
+
+struct subnet_config {
+	const struct subnet_host *host;
+	struct timer_queue *timers;
+	struct subnet_tables *tables; /* all zeroes */
+	uint64_t switch_guid;
+};
+
+MUST_USE int subnet_create(const struct subnet_config *config, struct subnet **subnet);
+/* It must have no adapters and no agents left. */
+void subnet_destroy(struct subnet *subnet);
+
+/* Plugs a new adapter in. -ENOSPC if the switch is full, -EEXIST if the GUID is in use. */
+MUST_USE int subnet_port_add(struct subnet *subnet, uint64_t guid, const char *description,
+			     void *context, struct subnet_port **port);
+/* It must have no agents left. */
+void subnet_port_remove(struct subnet_port *port);
+
+/* NULL if there is no adapter at that number. */
+struct subnet_port *subnet_port_at(struct subnet *subnet, uint8_t number);
+uint8_t subnet_port_number(const struct subnet_port *port);
+const struct port_table *subnet_port_table(const struct subnet_port *port);
+void *subnet_port_context(const struct subnet_port *port);
+
+/* The port is DOWN before pulling returns. Plugged in, it is in INIT until a manager acts. */
+void subnet_port_set_cable(struct subnet_port *port, bool plugged);
+
+/* Says whether a subnet manager runs on the port. */
+void subnet_port_set_manager(struct subnet_port *port, bool present);
+
+/* Copies the packet, and takes it through the switch from a timer that is due at once. */
+void subnet_carry(struct subnet *subnet, const struct subnet_packet *packet);
+
+/* The port that the packet would reach now, or SUBNET_NO_PORT. */
+uint8_t subnet_destination(const struct subnet *subnet, const struct subnet_packet *packet);
