@@ -33,6 +33,12 @@ interop:
 	$(call build_with,-DNOHCA_TESTS=ON)
 	@tests/interop/run $(BUILD) $(if $(SHORT),--short) '$(ONLY)'
 
+.PHONY: conformance
+conformance:
+	@scripts/setup build demo test conformance
+	$(call build_with,-DNOHCA_TESTS=ON)
+	@tests/conformance/run $(BUILD) $(if $(SHORT),--short) '$(ONLY)'
+
 bench:
 	@scripts/setup build demo test interop bench
 	$(call build_with,-DNOHCA_TESTS=ON)
