@@ -11,7 +11,7 @@ endef
 # The product alone needs no test library. A folder that already builds the tests goes on doing so.
 PRODUCT_ONLY = $(if $(wildcard $(BUILD)/CMakeCache.txt),,-DNOHCA_TESTS=OFF)
 
-.PHONY: all demo test interop bench lint format clean
+.PHONY: all demo test test-long interop bench lint format clean
 .NOTPARALLEL:
 
 all:
@@ -27,6 +27,11 @@ test:
 	@scripts/setup build demo test
 	$(call build_with,-DNOHCA_TESTS=ON)
 	@cd $(BUILD) && ctest --parallel $(JOBS) --output-on-failure --no-tests=error $(if $(ONLY),-R '$(ONLY)')
+
+test-long:
+	@scripts/setup build demo test
+	$(call build_with,-DNOHCA_TESTS=ON)
+	@cd $(BUILD) && ctest --build-config long --label-regex long --output-on-failure --no-tests=error $(if $(ONLY),-R '$(ONLY)')
 
 interop:
 	@scripts/setup build demo test interop

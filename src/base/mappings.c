@@ -6,6 +6,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/refusal.h"
+
 /* Linux 5.14 has them, and older headers do not. */
 #ifndef MADV_POPULATE_READ
 #define MADV_POPULATE_READ 22
@@ -53,5 +55,7 @@ int mappings_check(uint64_t address, uint64_t length, bool for_writing)
 	bool covered = list_covers(maps, address, address + length, for_writing);
 
 	fclose(maps);
-	return covered ? 0 : -EFAULT;
+	return covered ? 0
+		       : refusal(-EFAULT, "not all of the range is mapped and %s",
+				 for_writing ? "writable" : "readable");
 }

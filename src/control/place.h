@@ -19,6 +19,7 @@
 #define ENV_DIR "NOHCA_DIR"
 #define ENV_FABRIC "NOHCA_FABRIC"
 #define ENV_RUN "NOHCA_RUN"
+#define ENV_LAZY "NOHCA_LAZY" /* the seed */
 
 #define PLACE_FABRIC_SUFFIX ".fabric"
 #define PLACE_SOCKET "socket"

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/shared_memory.h"
+#include "control/place.h"
 #include "device/adapter_internal.h"
 
 #define EXIT_PATIENCE_NS (20 * NS_PER_MS)
@@ -42,9 +43,12 @@ static int start(struct adapter *adapter, const struct adapter_attached *attache
 {
 	int error = hca_init(&adapter->hca, &host, &adapter->shm.segment->tables, &attached->info,
 			     attached->slot, os_random(), attached->qpn_seed);
+	const char *lazy_seed = getenv(ENV_LAZY);
 
 	if (error)
 		return error;
+	if (lazy_seed)
+		lazy_start(&adapter->lazy, &adapter->hca, strtoull(lazy_seed, NULL, 10));
 	if (attached->info.kind == DEVICE_IWARP)
 		error = tcp_port_open(&adapter->tcp);
 	else if (attached->info.netdev &&

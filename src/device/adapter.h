@@ -39,6 +39,7 @@ struct adapter {
 	struct udp_port udp; /* open only on a RoCE node with a network interface */
 	struct tcp_port tcp; /* open only on an iWARP node */
 	struct hca hca;
+	struct lazy lazy;
 	struct timer_queue timers;
 	struct control_connection daemon;
 	const struct adapter_board *board;
@@ -59,7 +60,6 @@ struct adapter_watcher {
 /* `info` is from control_list_devices(). */
 MUST_USE int adapter_open(const struct device_info *info, struct adapter **adapter);
 
-/* errno is the same after leaving: librdmacm calls verbs between a failure and its own return. */
 /* Called as the process ends, and outside any adapter. */
 void adapters_send_last_acks(void);
 

@@ -108,7 +108,11 @@ bool shm_place(struct link *link, const struct placement *placement, const struc
 	if (moved < 0 && errno != EFAULT && errno != ENOMEM)
 		link->may_place = false;
 	shm_withdraw(link);
-	return moved == placement->length;
+	if (moved != placement->length)
+		return false;
+	atomic_fetch_add_explicit(&peer->bell->placed_bytes, placement->length,
+				  memory_order_relaxed);
+	return true;
 }
 
 /* The letter that /proc gives, or 0 if the thread is not to be seen there. */

@@ -45,7 +45,7 @@ int ah_create(struct pd *pd, const struct ibv_ah_attr *attr, struct ah **created
 
 	if (hca->info.kind == DEVICE_IWARP)
 		return -EOPNOTSUPP;
-	if (hca->count.ah >= hca->info.limits.max_ah || !(ah = calloc(1, sizeof *ah)))
+	if (HCA_IS_OUT_OF(hca, ah) || !(ah = calloc(1, sizeof *ah)))
 		return -ENOMEM;
 
 	int error = address_from_attr(hca, attr, &ah->address);

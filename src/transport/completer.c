@@ -104,16 +104,26 @@ static bool acknowledge_before(struct qp *qp, uint32_t end)
 	return true;
 }
 
-void completer_take_ack(struct qp *qp, uint32_t psn)
+void completer_apply_ack(struct qp *qp, uint32_t psn)
 {
 	if (is_in_flight(qp, psn) && unlikely(!acknowledge_before(qp, psn_add(psn, 1))))
 		retry_after_gap(qp);
+}
+
+/* On the wire, an ACK that waited would pass for a slow network. */
+void completer_take_ack(struct qp *qp, uint32_t psn)
+{
+	if (unlikely(qp->hca->lazy) && !qp_is_paced(qp))
+		lazy_hold_ack(qp, psn);
+	else
+		completer_apply_ack(qp, psn);
 }
 
 void completer_collect_published_ack(struct qp *qp)
 {
 	const struct gate *gate = qp->type == IBV_QPT_RC ? placement_peer_gate(qp) : NULL;
 
+	lazy_release_ack(qp);
 	if (!gate)
 		return;
 

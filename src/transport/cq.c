@@ -25,7 +25,7 @@ int cq_create(struct hca *hca, uint32_t capacity, struct listener *listener, str
 {
 	struct cq *cq;
 
-	if (hca->count.cq >= hca->info.limits.max_cq || !(cq = calloc(1, sizeof *cq)))
+	if (HCA_IS_OUT_OF(hca, cq) || !(cq = calloc(1, sizeof *cq)))
 		return -ENOMEM;
 	cq->hca = hca;
 
@@ -47,7 +47,9 @@ int cq_resize(struct cq *cq, uint32_t capacity)
 {
 	if (cq->object.dying || !capacity || capacity > cq->hca->info.limits.max_cqe ||
 	    capacity < cq->count)
-		return -EINVAL;
+		return refusal(-EINVAL,
+			       "cqe is %u, and must be from %u to the adapter's max_cqe, %u",
+			       capacity, MAX_OF(cq->count, 1), cq->hca->info.limits.max_cqe);
 
 	struct ibv_wc *entries = reallocarray(NULL, capacity, sizeof *entries);
 
@@ -104,8 +106,10 @@ COLD void cq_overflow(struct cq *cq)
 {
 	if (cq->ignores_overrun)
 		return;
-	if (!cq->overflowed)
+	if (!cq->overflowed) {
+		OBSERVE(cq->hca, overflowed, cq);
 		cq->listener->async_event(cq->listener, IBV_EVENT_CQ_ERR);
+	}
 	cq->overflowed = true;
 	cq->hca->host->start_timer(cq->hca, &cq->overflow_timer, 0);
 }

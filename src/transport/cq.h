@@ -79,5 +79,7 @@ static inline uint32_t cq_poll(struct cq *cq, uint32_t most, struct ibv_wc *out)
 	cq->polled += taken;
 	cq->seen_empty = !cq->count;
 	cq->has_solicited = false;
+	if (unlikely(cq->hca->lazy))
+		lazy_polled(cq, taken);
 	return taken;
 }

@@ -110,7 +110,7 @@ void datagram_receive(struct qp *qp, const struct train *train, const uint8_t *p
 	else if (train->datagram.qkey != qp->attr.qkey)
 		counters->dropped_bad_qkey++;
 	else if (!receive_is_posted(qp))
-		counters->dropped_no_receive++;
+		receive_drop(qp);
 	else
 		deliver(qp, train, payload);
 }

@@ -7,9 +7,12 @@
 #pragma once
 
 #include "base/object.h"
+#include "base/refusal.h"
 #include "base/rng.h"
 #include "base/timer.h"
+#include "transport/lazy.h"
 #include "transport/link.h"
+#include "transport/observer.h"
 
 struct hca;
 struct qp;
@@ -46,7 +49,10 @@ struct key_owner;
 struct hca {
 	const struct hca_host *host;
 	struct published *tables;
-	struct qp **qps;	/* by QPN index */
+	struct qp **qps; /* by QPN index */
+	/* The host may set these before the first object exists. */
+	const struct observer *observer;
+	struct lazy *lazy;
 	struct list owing_acks; /* QPs */
 	struct device_info info;
 	uint32_t slot;
@@ -89,6 +95,16 @@ void hca_send_owed_acks(struct hca *hca);
 
 /* The adapter is beyond use: every QP goes to the error state. */
 void hca_fail(struct hca *hca);
+
+/* Both leave the reason if they are true. */
+#define EXCEEDS(asked, field, limits, limit)                                                       \
+	((asked)->field > (limits)->limit &&                                                       \
+	 refusal(true, #field " is %u, and the adapter's " #limit " is %u", (asked)->field,        \
+		 (limits)->limit))
+#define HCA_IS_OUT_OF(hca, kind)                                                                   \
+	((hca)->count.kind >= (hca)->info.limits.max_##kind &&                                     \
+	 refusal(true, "the adapter's max_" #kind " is %u, and all are in use",                    \
+		 (hca)->count.kind))
 
 static inline struct transport_counters *hca_counters(struct hca *hca)
 {

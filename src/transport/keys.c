@@ -102,6 +102,8 @@ void key_close(struct hca *hca, uint32_t key)
 	struct key_entry *entry = key_entry_of(hca, key);
 	uint32_t open_key = atomic_exchange(&entry->key, 0);
 
+	if (hca->lazy)
+		lazy_fill_all(hca->lazy);
 	if (open_key && (entry->access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ)))
 		hca->host->revoke(hca, open_key, 0);
 }

@@ -13,7 +13,7 @@ static const struct object_type mr_type = { "MR", object_free_allocation };
 
 int pd_create(struct hca *hca, struct pd **pd)
 {
-	if (hca->count.pd >= hca->info.limits.max_pd || !(*pd = calloc(1, sizeof **pd)))
+	if (HCA_IS_OUT_OF(hca, pd) || !(*pd = calloc(1, sizeof **pd)))
 		return -ENOMEM;
 	object_init(&(*pd)->object, &pd_type, &hca->objects, ++hca->last_number);
 	(*pd)->hca = hca;
@@ -36,17 +36,18 @@ int region_check(const struct device_limits *limits, const struct region *region
 
 	if (access & IBV_ACCESS_ON_DEMAND)
 		return -EOPNOTSUPP;
-	if ((access & ~REGION_ACCESS) ||
-	    ((access & ACCESS_REMOTE_WRITES) && !(access & IBV_ACCESS_LOCAL_WRITE)))
-		return -EINVAL;
+	if (access & ~REGION_ACCESS)
+		return refusal(-EINVAL, "0x%x is no access flag", access & ~REGION_ACCESS);
+	if ((access & ACCESS_REMOTE_WRITES) && !(access & IBV_ACCESS_LOCAL_WRITE))
+		return refusal(-EINVAL, "REMOTE_WRITE and REMOTE_ATOMIC need LOCAL_WRITE too");
 	/* A card translates whole pages, so it cannot shift an address within one. */
 	if ((region->address ^ region->iova) % SMALLEST_PAGE)
-		return -EINVAL;
+		return refusal(-EINVAL, "the iova and the address lie differently within a page");
 	/* Linux refuses a region that touches no page. */
 	if (!region->length && region->address % SMALLEST_PAGE == 0)
-		return -EINVAL;
+		return refusal(-EINVAL, "the length is 0");
 	if (region->length > limits->max_mr_size || region->length > UINT64_MAX - region->address)
-		return -EINVAL;
+		return refusal(-EINVAL, "the length is more than the adapter's max_mr_size");
 	return 0;
 }
 
@@ -71,7 +72,7 @@ int mr_create(struct pd *pd, const struct region *region, struct mr **created)
 
 	if (error)
 		return error;
-	if (hca->count.mr >= hca->info.limits.max_mr || !(mr = calloc(1, sizeof *mr)))
+	if (HCA_IS_OUT_OF(hca, mr) || !(mr = calloc(1, sizeof *mr)))
 		return -ENOMEM;
 	error = object_attach(&mr->in_pd, &pd->object, &mr->object, "domain");
 	if (error) {

@@ -53,6 +53,11 @@ struct gate {
 #define TRANSPORT_COUNTERS(X)                                                                      \
 	X(sent_messages)                                                                           \
 	X(sent_bytes)                                                                              \
+	X(writes)                                                                                  \
+	X(written_bytes)                                                                           \
+	X(reads)                                                                                   \
+	X(atomics)                                                                                 \
+	X(served_bytes)                                                                            \
 	X(read_bytes)                                                                              \
 	X(directly_placed_bytes)                                                                   \
 	X(received_messages)                                                                       \
@@ -84,12 +89,21 @@ struct transport_counters {
 #undef X
 };
 
+enum { COMPLETION_STATUSES = IBV_WC_GENERAL_ERR + 1 };
+
 struct published {
 	_Alignas(CACHE_LINE) uint32_t key_salt, key_unscrambler;
 	_Alignas(2 * CACHE_LINE) struct transport_counters counters;
+	uint64_t failures[COMPLETION_STATUSES]; /* completions, by status */
 	struct gate gates[QPN_INDEXES];
 	struct key_entry keys[KEY_SLOTS];
 };
+
+static inline void count_failure(struct published *tables, enum ibv_wc_status status)
+{
+	tables->counters.error_completions += status != IBV_WC_WR_FLUSH_ERR;
+	tables->failures[MIN_OF(status, IBV_WC_GENERAL_ERR)]++;
+}
 
 static inline uint32_t key_slot(const struct published *tables, uint32_t key)
 {

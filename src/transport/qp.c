@@ -25,11 +25,14 @@ static int check_init(const struct device_limits *limits, const struct qp_init *
 		return -EOPNOTSUPP;
 	if (init->type != IBV_QPT_RC && init->type != IBV_QPT_UC && init->type != IBV_QPT_UD)
 		return -EINVAL;
-	if (!init->send_cq || !init->recv_cq || cap->max_send_wr > limits->max_qp_wr ||
-	    cap->max_send_sge > limits->max_sge || cap->max_inline_data > limits->max_inline_data)
+	if (!init->send_cq || !init->recv_cq)
+		return refusal(-EINVAL, "a QP needs both a send CQ and a receive CQ");
+	if (EXCEEDS(cap, max_send_wr, limits, max_qp_wr) ||
+	    EXCEEDS(cap, max_send_sge, limits, max_sge) ||
+	    EXCEEDS(cap, max_inline_data, limits, max_inline_data))
 		return -EINVAL;
-	if (!init->srq &&
-	    (cap->max_recv_wr > limits->max_qp_wr || cap->max_recv_sge > limits->max_sge))
+	if (!init->srq && (EXCEEDS(cap, max_recv_wr, limits, max_qp_wr) ||
+			   EXCEEDS(cap, max_recv_sge, limits, max_sge)))
 		return -EINVAL;
 	return 0;
 }
@@ -97,8 +100,8 @@ int qp_create(struct pd *pd, struct qp_init *init, struct qp **created)
 	if (error)
 		return error;
 	if (hca->info.kind == DEVICE_IWARP && init->type != IBV_QPT_RC)
-		return -EOPNOTSUPP;
-	if (hca->count.qp >= hca->info.limits.max_qp || !(qp = malloc(sizeof *qp)))
+		return refusal(-EOPNOTSUPP, "iWARP has RC QPs only");
+	if (HCA_IS_OUT_OF(hca, qp) || !(qp = malloc(sizeof *qp)))
 		return -ENOMEM;
 	*qp = (struct qp){ .hca = hca,
 			   .type = init->type,
@@ -125,6 +128,8 @@ int qp_create(struct pd *pd, struct qp_init *init, struct qp **created)
 	qp->object.hexadecimal = true;
 	list_init(&qp->in_link);
 	list_init(&qp->in_waiting);
+	list_init(&qp->lazy.in_requests);
+	list_init(&qp->lazy.in_acks);
 	requester_init(qp);
 	qp->attr.cap = init->cap;
 	qp->gate = &hca->tables->gates[qpn_index(qp->qpn)];
@@ -140,6 +145,8 @@ static void stop_traffic(struct qp *qp)
 {
 	if (qp->stream)
 		stream_detach(qp->stream);
+	if (qp->hca->lazy)
+		lazy_forget(qp);
 	qp_close_gate(qp);
 	requester_stop(qp);
 	responder_stop(qp);
@@ -155,7 +162,7 @@ static void purge_completions(struct qp *qp)
 int qp_destroy(struct qp *qp)
 {
 	if (qp->groups)
-		return -EBUSY;
+		return refusal(-EBUSY, "it is still attached to a multicast group");
 	stop_traffic(qp);
 	list_remove(&qp->in_waiting);
 	list_remove(&qp->in_link);
@@ -200,8 +207,10 @@ void qp_reset(struct qp *qp)
 
 int qp_post_recv(struct qp *qp, const struct ibv_recv_wr *wr)
 {
-	if (unlikely(qp->srq || (qp->state == IBV_QPS_RESET && !qp_is_iwarp(qp))))
-		return -EINVAL;
+	if (unlikely(qp->srq))
+		return refusal(-EINVAL, "the QP takes its receives from an SRQ");
+	if (unlikely(qp->state == IBV_QPS_RESET && !qp_is_iwarp(qp)))
+		return refusal(-EINVAL, "the QP is in RESET, and takes receives from INIT on");
 
 	int error = recv_queue_post(&qp->own_rq, wr);
 

@@ -104,6 +104,7 @@ struct qp {
 	struct requester requester;
 	struct responder responder;
 	struct pacing pacing;
+	struct lazy_qp lazy;
 	struct address path;	 /* of a connected QP */
 	struct ibv_qp_attr attr; /* as last set; the state and the PSNs live elsewhere */
 	struct list in_link, in_waiting;
@@ -145,6 +146,20 @@ void qp_close_gate(struct qp *qp);
 /* Looks for the process that has the peer's QP number. */
 void qp_find_link(struct qp *qp);
 void qp_set_link(struct qp *qp, struct link *link);
+
+/* "RTS". */
+const char *qp_state_name(enum ibv_qp_state state);
+
+/* gate_admit() for a request that has come from the peer. */
+static inline enum syndrome qp_admit(const struct qp *qp, struct remote_range range,
+				     uint32_t access, uint64_t *address)
+{
+	enum syndrome verdict = gate_admit(qp->hca->tables, qp->gate, range, access, address);
+
+	if (unlikely(verdict != SYNDROME_ACK))
+		OBSERVE(qp->hca, denied, qp, range, access);
+	return verdict;
+}
 
 static inline bool qp_is_iwarp(const struct qp *qp)
 {

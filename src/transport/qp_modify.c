@@ -75,12 +75,51 @@ static const struct transition transitions[STATE_COUNT][STATE_COUNT] = {
 	[IBV_QPS_ERR] = { TO_RESET_OR_ERROR },
 };
 
+const char *qp_state_name(enum ibv_qp_state state)
+{
+	static const char *const names[] = { "RESET", "INIT", "RTR", "RTS", "SQD", "SQE", "ERR" };
+
+	return (size_t)state < ARRAY_SIZE(names) ? names[state] : "no state";
+}
+
+/* The name of the lowest attribute in `mask`, which has one. */
+static const char *attribute_name(uint32_t mask)
+{
+	static const char *const names[] = {
+		"STATE",
+		"CUR_STATE",
+		"EN_SQD_ASYNC_NOTIFY",
+		"ACCESS_FLAGS",
+		"PKEY_INDEX",
+		"PORT",
+		"QKEY",
+		"AV",
+		"PATH_MTU",
+		"TIMEOUT",
+		"RETRY_CNT",
+		"RNR_RETRY",
+		"RQ_PSN",
+		"MAX_QP_RD_ATOMIC",
+		"ALT_PATH",
+		"MIN_RNR_TIMER",
+		"SQ_PSN",
+		"MAX_DEST_RD_ATOMIC",
+		"PATH_MIG_STATE",
+		"CAP",
+		"DEST_QPN",
+	};
+	unsigned bit = (unsigned)__builtin_ctz(mask);
+
+	return bit < ARRAY_SIZE(names) ? names[bit] : "(unknown)";
+}
+
 static bool transition_is_legal(const struct qp *qp, enum ibv_qp_state next, uint32_t mask)
 {
 	uint32_t of_type = qp->type == IBV_QPT_RC ? ON_RC : qp->type == IBV_QPT_UC ? ON_UC : ON_UD;
+	const char *from = qp_state_name(qp->state), *to = qp_state_name(next);
 
-	if ((unsigned)next >= STATE_COUNT)
-		return false;
+	if ((unsigned)next >= STATE_COUNT || !transitions[qp->state][next].optional)
+		return refusal(false, "a QP cannot go from %s to %s", from, to);
 
 	const struct transition *cell = &transitions[qp->state][next];
 	uint32_t required = cell->required & of_type;
@@ -88,8 +127,16 @@ static bool transition_is_legal(const struct qp *qp, enum ibv_qp_state next, uin
 	/* Linux lets only RC change its port once it works, and counts a new path as that. */
 	if (qp->state == IBV_QPS_SQD && qp->type != IBV_QPT_RC)
 		of_type &= ~(IBV_QP_PORT | IBV_QP_AV);
-	return cell->optional && (mask & required) == required &&
-	       !(mask & ~(required | (cell->optional & of_type)));
+
+	uint32_t missing = required & ~mask,
+		 surplus = mask & ~(required | (cell->optional & of_type));
+
+	if (missing)
+		return refusal(false, "going from %s to %s needs IBV_QP_%s in the mask", from, to,
+			       attribute_name(missing));
+	return !surplus ||
+	       refusal(false, "going from %s to %s, a QP of this type takes no IBV_QP_%s", from, to,
+		       attribute_name(surplus));
 }
 
 static bool values_are_legal(const struct qp *qp, const struct ibv_qp_attr *attr, uint32_t mask)
@@ -118,7 +165,10 @@ static bool values_are_legal(const struct qp *qp, const struct ibv_qp_attr *attr
 	for (size_t i = 0; i < ARRAY_SIZE(ranges); i++)
 		if ((mask & ranges[i].attribute) &&
 		    (ranges[i].value < ranges[i].least || ranges[i].value > ranges[i].most))
-			return false;
+			return refusal(false,
+				       "the value for IBV_QP_%s is %u, and must be from %u to %u",
+				       attribute_name(ranges[i].attribute), ranges[i].value,
+				       ranges[i].least, ranges[i].most);
 	return true;
 }
 
@@ -134,10 +184,10 @@ static int check(struct qp *qp, const struct ibv_qp_attr *attr, uint32_t mask,
 	/* There is one path, so none to migrate to. */
 	if ((mask & IBV_QP_ALT_PATH) ||
 	    ((mask & IBV_QP_PATH_MIG_STATE) && attr->path_mig_state != IBV_MIG_MIGRATED))
-		return -EOPNOTSUPP;
+		return refusal(-EOPNOTSUPP, "the adapter has no alternate paths");
 	/* A send queue must have drained before it is changed. */
 	if (qp->state == IBV_QPS_SQD && next == IBV_QPS_SQD && qp->requester.draining)
-		return -EBUSY;
+		return refusal(-EBUSY, "the send queue is still draining");
 	return mask & IBV_QP_AV ? address_from_attr(qp->hca, &attr->ah_attr, path) : 0;
 }
 

@@ -7,13 +7,20 @@ void receive_hold(struct qp *qp, const struct recv_wqe *wqe)
 	qp->responder.holds_recv = true;
 }
 
+void receive_drop(struct qp *qp)
+{
+	hca_counters(qp->hca)->dropped_no_receive++;
+	OBSERVE(qp->hca, found_no_receive, qp);
+}
+
 void receive_fail(struct qp *qp, const struct recv_wqe *wqe, enum ibv_wc_status status)
 {
 	*cq_add(qp->recv_cq) = (struct ibv_wc){
 		.wr_id = wqe->wr_id, .status = status, .opcode = IBV_WC_RECV, .qp_num = qp->qpn
 	};
 	qp->responder.holds_recv = false;
-	hca_counters(qp->hca)->error_completions += status != IBV_WC_WR_FLUSH_ERR;
+	count_failure(qp->hca->tables, status);
+	OBSERVE(qp->hca, receive_failed, qp, wqe, status);
 	cq_notify(qp->recv_cq, true);
 }
 

@@ -34,11 +34,14 @@ static inline enum ibv_wc_status receive_fill(const struct qp *qp, const struct 
 	struct span memory;
 
 	if (unlikely(length > wqe->length - offset))
-		return IBV_WC_LOC_LEN_ERR;
+		return refusal(IBV_WC_LOC_LEN_ERR, "the message has at least %u bytes",
+			       offset + length);
 	memory.count = 0;
 	if (unlikely(!keys_map(qp->hca, qp->rq->pd, wqe->sges, offset, length,
 			       IBV_ACCESS_LOCAL_WRITE, &memory)))
 		return IBV_WC_LOC_PROT_ERR;
+	if (unlikely(qp->hca->lazy))
+		lazy_divert(qp, &memory);
 	span_scatter(&memory, data);
 	return IBV_WC_SUCCESS;
 }
@@ -64,6 +67,9 @@ static inline struct ibv_wc *receive_complete(struct qp *qp, const struct recv_w
 	cq_notify(qp->recv_cq, last->flags & TRAIN_SOLICITED);
 	return wc;
 }
+
+/* A message is lost for want of a request. */
+void receive_drop(struct qp *qp);
 
 void receive_fail(struct qp *qp, const struct recv_wqe *wqe, enum ibv_wc_status status);
 

@@ -26,10 +26,12 @@ int srq_create(struct pd *pd, struct ibv_srq_attr *attr, struct listener *listen
 	const struct device_limits *limits = &hca->info.limits;
 	struct srq *srq;
 
-	if (!attr->max_wr || attr->max_wr > limits->max_srq_wr ||
-	    attr->max_sge > limits->max_srq_sge)
+	if (!attr->max_wr)
+		return refusal(-EINVAL, "max_wr is 0");
+	if (EXCEEDS(attr, max_wr, limits, max_srq_wr) ||
+	    EXCEEDS(attr, max_sge, limits, max_srq_sge))
 		return -EINVAL;
-	if (hca->count.srq >= limits->max_srq || !(srq = calloc(1, sizeof *srq)))
+	if (HCA_IS_OUT_OF(hca, srq) || !(srq = calloc(1, sizeof *srq)))
 		return -ENOMEM;
 
 	int error = recv_queue_init(&srq->queue, pd->object.number, attr->max_wr,
@@ -73,7 +75,10 @@ int srq_modify(struct srq *srq, const struct ibv_srq_attr *attr, uint32_t mask)
 	if (srq->object.dying || (mask & ~(uint32_t)(IBV_SRQ_MAX_WR | IBV_SRQ_LIMIT)) || !max_wr ||
 	    max_wr > pd_of(&srq->in_pd)->hca->info.limits.max_srq_wr || max_wr < srq->queue.count ||
 	    limit > max_wr)
-		return -EINVAL;
+		return refusal(-EINVAL,
+			       "max_wr (%u) must be within max_srq_wr, and hold both the limit "
+			       "(%u) and the %u requests that are posted",
+			       max_wr, limit, srq->queue.count);
 
 	int error = max_wr == srq->queue.max_wr ? 0 : resize(&srq->queue, max_wr);
 

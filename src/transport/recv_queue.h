@@ -41,9 +41,11 @@ MUST_USE static inline int recv_queue_post(struct recv_queue *queue, const struc
 	uint64_t length = 0;
 
 	if (unlikely((uint32_t)wr->num_sge > queue->max_sge))
-		return -EINVAL;
+		return refusal(-EINVAL, "num_sge is %d, and the queue was created for %u",
+			       wr->num_sge, queue->max_sge);
 	if (unlikely(queue->count == queue->max_wr))
-		return -ENOMEM;
+		return refusal(-ENOMEM, "the receive queue is full, with %u requests",
+			       queue->count);
 
 	struct recv_wqe *wqe = recv_queue_at(queue, queue->count++);
 

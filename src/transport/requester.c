@@ -290,7 +290,7 @@ void requester_run(struct qp *qp)
 	if (qp->type != IBV_QPT_RC)
 		requester->cursor = qp->sq.oldest;
 
-	while (step == SEND_GO_ON && requester->cursor != qp->sq.posted) {
+	while (step == SEND_GO_ON && requester->cursor != qp->sq.released) {
 		struct send_wqe *wqe = send_queue_at(&qp->sq, requester->cursor);
 
 		if (unlikely(!budget && qp->link)) {

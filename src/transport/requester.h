@@ -14,7 +14,7 @@ void requester_stop(struct qp *qp);
 
 static inline bool requester_has_work(const struct qp *qp)
 {
-	return qp->requester.cursor != qp->sq.posted || qp->requester.draining;
+	return qp->requester.cursor != qp->sq.released || qp->requester.draining;
 }
 
 /* Where the piece of a read that has `offset` in it ends. */
@@ -41,6 +41,8 @@ const struct gate *placement_peer_gate(const struct qp *qp);
 /* The completer's calls may leave the requester with work, and do not run it. */
 void completer_receive(struct qp *qp, const struct train *train, const uint8_t *payload);
 void completer_take_ack(struct qp *qp, uint32_t psn);
+/* The same at once, even under --lazy. */
+void completer_apply_ack(struct qp *qp, uint32_t psn);
 /* Takes as acknowledged what the peer's gate shows that it has done. */
 void completer_collect_published_ack(struct qp *qp);
 

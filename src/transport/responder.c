@@ -117,8 +117,7 @@ static struct outcome take_write(struct qp *qp, const struct train *train, const
 		return violation;
 
 	/* Each train is checked, since the key may be revoked in the midst of a message. */
-	enum syndrome verdict =
-		gate_admit(qp->hca->tables, qp->gate, target, IBV_ACCESS_REMOTE_WRITE, &address);
+	enum syndrome verdict = qp_admit(qp, target, IBV_ACCESS_REMOTE_WRITE, &address);
 
 	/* The immediate data has claimed a receive request, which is where the fault is told. */
 	if (verdict == SYNDROME_NAK_ACCESS && notifies && qp->type == IBV_QPT_RC &&
@@ -148,8 +147,7 @@ static struct outcome take_read(struct qp *qp, const struct train *train, uint32
 	struct remote_range source = train->remote.range;
 	struct response *response;
 	uint64_t address;
-	enum syndrome verdict =
-		gate_admit(qp->hca->tables, qp->gate, source, IBV_ACCESS_REMOTE_READ, &address);
+	enum syndrome verdict = qp_admit(qp, source, IBV_ACCESS_REMOTE_READ, &address);
 
 	if (verdict != SYNDROME_ACK)
 		return outcome_of(verdict);
@@ -157,6 +155,7 @@ static struct outcome take_read(struct qp *qp, const struct train *train, uint32
 	    !(response = response_add(qp, TRAIN_READ_RESPONSE, train->psn, packets)))
 		return violation;
 	response->rest = source;
+	hca_counters(qp->hca)->served_bytes += source.length;
 	return accepted;
 }
 
@@ -170,8 +169,7 @@ static struct outcome take_atomic(struct qp *qp, const struct train *train)
 	if (target.address % sizeof(uint64_t))
 		return violation;
 
-	enum syndrome verdict =
-		gate_admit(qp->hca->tables, qp->gate, target, IBV_ACCESS_REMOTE_ATOMIC, &address);
+	enum syndrome verdict = qp_admit(qp, target, IBV_ACCESS_REMOTE_ATOMIC, &address);
 
 	if (verdict != SYNDROME_ACK)
 		return outcome_of(verdict);
@@ -182,6 +180,7 @@ static struct outcome take_atomic(struct qp *qp, const struct train *train)
 
 	_Atomic uint64_t *word = (_Atomic uint64_t *)(uintptr_t)address;
 
+	hca_counters(qp->hca)->served_bytes += sizeof *word;
 	if (train->op == TRAIN_FETCH_ADD) {
 		response->original = atomic_fetch_add(word, train->remote.operand);
 	} else {
@@ -270,6 +269,7 @@ static void receive_reliable(struct qp *qp, const struct train *train, const uin
 				      psn_previous(responder->expected_psn));
 	} else if (outcome.syndrome == SYNDROME_RNR) {
 		hca_counters(qp->hca)->rnr_naks_sent++;
+		OBSERVE(qp->hca, found_no_receive, qp);
 		responder->awaits_retry = true;
 		responder_owe(qp, SYNDROME_RNR | qp->attr.min_rnr_timer, train->psn);
 		responder_run(qp);
@@ -303,7 +303,7 @@ static void receive_unreliable(struct qp *qp, const struct train *train, const u
 		receive_fail(qp, responder->recv, outcome.recv_status);
 		qp_enter_error(qp);
 	} else if (outcome.syndrome == SYNDROME_RNR) {
-		counters->dropped_no_receive++;
+		receive_drop(qp);
 	} else {
 		counters->dropped_refused++;
 	}

@@ -129,8 +129,7 @@ static bool send_read_response(struct qp *qp, struct response *response, uint32_
 	struct remote_range *rest = &response->rest;
 	struct span payload;
 	uint64_t address;
-	enum syndrome verdict =
-		gate_admit(qp->hca->tables, qp->gate, *rest, IBV_ACCESS_REMOTE_READ, &address);
+	enum syndrome verdict = qp_admit(qp, *rest, IBV_ACCESS_REMOTE_READ, &address);
 
 	if (verdict != SYNDROME_ACK) {
 		drop_responses(qp);

@@ -80,18 +80,25 @@ int send_queue_reserve(struct qp *qp, uint32_t count)
 	struct send_queue *queue = &qp->sq;
 
 	if (unlikely(qp->state < IBV_QPS_RTS))
-		return -EINVAL;
+		return refusal(-EINVAL, "the QP is in %s, and sends only from RTS on",
+			       qp_state_name(qp->state));
 	if (likely(queue->posted - queue->reclaimed + count <= queue->max_wr))
 		return 0;
 	reclaim(queue, qp->send_cq);
-	return queue->posted - queue->reclaimed + count <= queue->max_wr ? 0 : -ENOMEM;
+	if (queue->posted - queue->reclaimed + count <= queue->max_wr)
+		return 0;
+	OBSERVE(qp->hca, send_queue_full, qp);
+	return refusal(-ENOMEM,
+		       "the send queue's %u places come back only as completions are polled",
+		       queue->max_wr);
 }
 
 int send_wqe_begin(const struct qp *qp, struct send_wqe *wqe, enum ibv_wr_opcode opcode,
 		   uint64_t wr_id, unsigned flags)
 {
 	if (unlikely((size_t)opcode >= ARRAY_SIZE(opcodes) || !(qp->opcodes & 1U << opcode)))
-		return -EINVAL;
+		return refusal(-EINVAL, "a QP of this type and adapter cannot do opcode %u",
+			       opcode);
 	wqe->wr_id = wr_id;
 	wqe->opcode = (uint8_t)opcode;
 	wqe->flags = (uint8_t)((flags & SEND_FLAGS) | (qp->sq.signals_all ? IBV_SEND_SIGNALED : 0));
@@ -107,7 +114,8 @@ int send_wqe_set_sges(const struct qp *qp, struct send_wqe *wqe, const struct ib
 	uint64_t length = 0;
 
 	if (unlikely(count > qp->sq.max_sge))
-		return -EINVAL;
+		return refusal(-EINVAL, "num_sge is %zd, and the QP was created for %u", count,
+			       qp->sq.max_sge);
 	for (size_t i = 0; i < count; i++) {
 		wqe->sges[i] = sges[i];
 		length += sges[i].length;
@@ -121,8 +129,11 @@ int send_wqe_set_sges(const struct qp *qp, struct send_wqe *wqe, const struct ib
 
 int send_wqe_add_inline(const struct qp *qp, struct send_wqe *wqe, const void *data, size_t length)
 {
-	if (unlikely(send_wqe_fetches(wqe) || length > qp->sq.max_inline - wqe->length))
-		return -EINVAL;
+	if (unlikely(send_wqe_fetches(wqe)))
+		return refusal(-EINVAL, "a read or an atomic cannot be inline");
+	if (unlikely(length > qp->sq.max_inline - wqe->length))
+		return refusal(-EINVAL, "%zu bytes are inline, and the QP was created for %u",
+			       wqe->length + length, qp->sq.max_inline);
 	if (length)
 		copy_bytes((uint8_t *)wqe->sges + wqe->length, data, length);
 	wqe->flags |= IBV_SEND_INLINE;
@@ -135,8 +146,13 @@ int send_wqe_add_inline(const struct qp *qp, struct send_wqe *wqe, const void *d
 void send_queue_commit(struct qp *qp)
 {
 	qp->sq.posted++;
+	OBSERVE(qp->hca, posted, qp, qp->sq.posted - 1);
 	if (unlikely(qp->state == IBV_QPS_SQE || qp->state == IBV_QPS_ERR))
 		send_queue_flush(qp);
+	else if (unlikely(qp->hca->lazy))
+		lazy_hold_request(qp);
+	else
+		qp->sq.released++;
 }
 
 bool send_wqe_map(const struct qp *qp, const struct send_wqe *wqe, uint32_t offset, uint32_t length,
@@ -160,15 +176,25 @@ enum ibv_wc_status send_wqe_run_local(struct qp *qp, const struct send_wqe *wqe)
 	return IBV_WC_SUCCESS;
 }
 
-static void count_completion(struct transport_counters *counters, const struct send_wqe *wqe,
+static void count_completion(struct published *tables, const struct send_wqe *wqe,
 			     enum ibv_wc_status status)
 {
+	struct transport_counters *counters = &tables->counters;
+
 	if (unlikely(status != IBV_WC_SUCCESS)) {
-		counters->error_completions += status != IBV_WC_WR_FLUSH_ERR;
-	} else if (!send_wqe_is_local(wqe)) {
+		count_failure(tables, status);
+	} else if (likely(opcodes[wqe->opcode].completion == IBV_WC_SEND)) {
 		counters->sent_messages++;
-		*(send_wqe_fetches(wqe) ? &counters->read_bytes : &counters->sent_bytes) +=
-			wqe->length;
+		counters->sent_bytes += wqe->length;
+	} else if (opcodes[wqe->opcode].completion == IBV_WC_RDMA_WRITE) {
+		counters->sent_messages++;
+		counters->sent_bytes += wqe->length;
+		counters->writes++;
+		counters->written_bytes += wqe->length;
+	} else if (send_wqe_fetches(wqe)) {
+		counters->sent_messages++;
+		counters->read_bytes += wqe->length;
+		++*(send_wqe_is_atomic(wqe) ? &counters->atomics : &counters->reads);
 	}
 }
 
@@ -179,9 +205,10 @@ void send_queue_complete(struct qp *qp, enum ibv_wc_status status)
 	bool failed = status != IBV_WC_SUCCESS;
 	struct cq *cq = qp->send_cq;
 
+	OBSERVE(qp->hca, completed, qp, queue->oldest, status);
 	if (queue->started == queue->oldest++)
 		queue->started++;
-	count_completion(hca_counters(qp->hca), wqe, status);
+	count_completion(qp->hca->tables, wqe, status);
 	if (!failed && !(wqe->flags & IBV_SEND_SIGNALED))
 		return;
 
@@ -197,11 +224,12 @@ void send_queue_complete(struct qp *qp, enum ibv_wc_status status)
 
 void send_queue_flush(struct qp *qp)
 {
+	qp->sq.released = qp->sq.posted;
 	while (qp->sq.oldest != qp->sq.posted)
 		send_queue_complete(qp, IBV_WC_WR_FLUSH_ERR);
 }
 
 void send_queue_clear(struct send_queue *queue)
 {
-	queue->reclaimed = queue->oldest = queue->started = queue->posted = 0;
+	queue->reclaimed = queue->oldest = queue->started = queue->released = queue->posted = 0;
 }

@@ -1,10 +1,11 @@
 /*
- * A QP's send queue. Four counters run through it, and none overtakes the next:
+ * A QP's send queue. Five counters run through it, and none overtakes the next:
  *
- *   reclaimed <= oldest <= started <= posted
+ *   reclaimed <= oldest <= started <= released <= posted
  *
- * Requests before `oldest` are done, and those before `started` have their PSNs. As on a card, the
- * slot of a finished request comes back only when its completion, or a later one, has been polled.
+ * Requests before `oldest` are done, and those before `started` have their PSNs. Only lazy.c holds
+ * `released` back. As on a card, the slot of a finished request comes back only when its
+ * completion, or a later one, has been polled.
  */
 #pragma once
 
@@ -41,7 +42,7 @@ struct send_wqe {
 struct send_queue {
 	uint8_t *wqes;
 	uint32_t wqe_size, index_mask;
-	uint32_t reclaimed, oldest, started, posted;
+	uint32_t reclaimed, oldest, started, released, posted;
 	uint32_t max_wr, max_sge, max_inline;
 	bool signals_all;
 };

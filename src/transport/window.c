@@ -13,7 +13,7 @@ int mw_create(struct pd *pd, enum ibv_mw_type type, struct mw **created)
 
 	if (type != IBV_MW_TYPE_1 && type != IBV_MW_TYPE_2)
 		return -EINVAL;
-	if (hca->count.mw >= hca->info.limits.max_mw || !(mw = calloc(1, sizeof *mw)))
+	if (HCA_IS_OUT_OF(hca, mw) || !(mw = calloc(1, sizeof *mw)))
 		return -ENOMEM;
 
 	int error = object_attach(&mw->in_pd, &pd->object, &mw->object, "domain");
@@ -105,9 +105,18 @@ bool mw_bind(struct qp *qp, const struct window_bind *bind)
 	struct mw *mw = find_window(qp, bind->window_key);
 	struct mr *mr = mr_find(qp->hca, bind->region_key);
 
-	if (!mw || !window_allows(mw, bind) ||
-	    (bind->length && (!mr || !region_allows(mr, mw, bind))))
-		return false;
+	if (!mw)
+		return refusal(false, "the window is gone, or in another PD than the QP");
+	if (!window_allows(mw, bind))
+		return refusal(false,
+			       mw->type == IBV_MW_TYPE_1
+				       ? "a type 1 window is bound by ibv_bind_mw, and not "
+					 "zero-based"
+				       : "a type 2 window is bound by a request, to one byte "
+					 "or more, and only while it is invalid");
+	if (bind->length && (!mr || !region_allows(mr, mw, bind)))
+		return refusal(false, "the region must cover the range, share the window's PD, and "
+				      "have MW_BIND, and LOCAL_WRITE if the window is written to");
 	unbind(mw);
 	mw->key = (mw->key & ~(uint32_t)KEY_TAG_MASK) | bind->new_tag;
 	return !bind->length || attach(mw, mr, qp, bind);

@@ -1,6 +1,7 @@
 # Tests of the built product from outside. Nothing here needs an edit to add one:
 #
 #   AREA/NAME_test.sh   a bash script that sources harness/lib.sh
+#   AREA/NAME_long.sh   the same, but too slow for `make test`: `make test-long` runs it
 #   AREA/NAME_test.c    a cmocka program, run under `nohca run --private`
 #   AREA/NAME_tool.c    a program that the tests call as NAME
 #   AREA/*.c            the rest: support code for the area's programs
@@ -23,10 +24,16 @@ function(system_program target name source area)
 endfunction()
 
 function(system_test name)
-	add_test(NAME system.${name}
+	if(name MATCHES "_long$")
+		set(configurations CONFIGURATIONS long)
+	endif()
+	add_test(NAME system.${name} ${configurations}
 		 COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/harness/run ${PROJECT_BINARY_DIR} ${ARGN})
 	set_tests_properties(system.${name} PROPERTIES SKIP_RETURN_CODE 77
 			     ENVIRONMENT SANITIZER_RUNTIME=${sanitizer_runtime})
+	if(configurations)
+		set_tests_properties(system.${name} PROPERTIES LABELS long)
+	endif()
 endfunction()
 
 function(system_area area)
@@ -47,6 +54,8 @@ function(system_area area)
 	file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${area}/*)
 	foreach(file ${files})
 		if(file MATCHES "/(.*)_test\\.sh$")
+			system_test(${area}.${CMAKE_MATCH_1} ${file})
+		elseif(file MATCHES "/(.*_long)\\.sh$")
 			system_test(${area}.${CMAKE_MATCH_1} ${file})
 		elseif(file MATCHES "/(.*)_test\\.c$")
 			set(program ${area}_${CMAKE_MATCH_1}_test)

@@ -206,7 +206,7 @@ static int wr_complete(struct ibv_qp_ex *qp)
 	int error = face->batch.error ? face->batch.error : post_all(face);
 
 	pthread_mutex_unlock(&face->batch.building);
-	return verb_result(error);
+	return verb_result_on(face, error);
 }
 
 static void set_operations(struct ibv_qp_ex *qp)

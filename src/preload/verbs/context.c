@@ -68,6 +68,7 @@ EXPORT struct ibv_context *ibv_open_device(struct ibv_device *device)
 	object_init(&context->object, &context_type, &adapter->hca.objects,
 		    ++adapter->hca.last_number);
 	list_append(&adapter->watchers, &context->watcher.in_adapter);
+	CHECK(opened, context);
 	adapter_leave(adapter);
 	return &context->verbs.context;
 }
@@ -79,6 +80,7 @@ EXPORT int ibv_close_device(struct ibv_context *verbs)
 	struct ref closing = { 0 };
 
 	adapter_enter(adapter);
+	CHECK(closing, context);
 	object_hold(&closing, &context->object, NULL, "close");
 	object_destroy(&context->object);
 	handle_destroy_all(context);

@@ -27,7 +27,8 @@ static int check_attributes(struct ibv_context *context, const struct ibv_cq_ini
 		return -EOPNOTSUPP;
 	if (attr->comp_vector >= (uint32_t)context->num_comp_vectors ||
 	    (attr->channel && attr->channel->context != context))
-		return -EINVAL;
+		return refusal(-EINVAL,
+			       "comp_vector is too high, or the channel is another context's");
 	return 0;
 }
 
@@ -50,7 +51,7 @@ static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq
 {
 	struct face_cq *face;
 
-	if (verb_result(check_attributes(context, attr)) ||
+	if (verb_result_of("create_cq", NULL, check_attributes(context, attr)) ||
 	    !(face = handle_begin(&cq_type, sizeof *face, context)))
 		return NULL;
 	face->verbs = (struct ibv_cq){ .context = context,
@@ -88,7 +89,7 @@ EXPORT int ibv_resize_cq(struct ibv_cq *cq, int cqe)
 	if (!error)
 		cq->cqe = cqe;
 	adapter_leave(face->handle.adapter);
-	return verb_result(error);
+	return verb_result_on(face, error);
 }
 
 EXPORT int ibv_destroy_cq(struct ibv_cq *cq)

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "device/adapter.h"
+#include "preload/verbs/checker.h"
 #include "preload/verbs/event_queue.h"
 #include "transport/qp.h"
 
@@ -40,6 +41,7 @@ struct handle {
 	struct ref in_context;
 	struct listener listener;
 	struct event_source events;
+	struct dossier *dossier; /* the checker's */
 };
 
 struct context {
@@ -81,19 +83,18 @@ int handle_destroy(struct handle *handle);
 void handle_destroy_all(struct context *context);
 
 /* What most verbs return: 0 or a positive errno value, which some programs expect in errno too. */
-static inline int verb_result(int error)
-{
-	int result = error == -EIDRM ? EINVAL : -error;
-
-	if (unlikely(result))
-		errno = result;
-	return result;
-}
-
+#define verb_result(error) verb_result_of(__func__, NULL, error)
+/* The same for a verb on one object. */
+#define verb_result_on(face, error) verb_result_of(__func__, &(face)->handle, error)
 /* What the others return: 0 or -1. */
-static inline int verb_status(int error)
+#define verb_status(error) (verb_result(error) ? -1 : 0)
+
+int verb_failed(const char *verb, const struct handle *handle, int error);
+
+/* `verb` may lack its "ibv_". */
+static inline int verb_result_of(const char *verb, const struct handle *handle, int error)
 {
-	return verb_result(error) ? -1 : 0;
+	return likely(!error) ? 0 : verb_failed(verb, handle, error);
 }
 
 #define DEFINE_FACE(name, ...)                                                                     \

@@ -8,6 +8,35 @@ static void *allocation_of(struct handle *handle)
 	return (char *)handle - handle->type->offset;
 }
 
+static const struct {
+	const char *create, *destroy;
+} verbs[HANDLE_KIND_COUNT] = {
+	[HANDLE_MW] = { "alloc_mw", "dealloc_mw" },
+	[HANDLE_QP] = { "create_qp", "destroy_qp" },
+	[HANDLE_AH] = { "create_ah", "destroy_ah" },
+	[HANDLE_SRQ] = { "create_srq", "destroy_srq" },
+	[HANDLE_MR] = { "reg_mr", "dereg_mr" },
+	[HANDLE_CQ] = { "create_cq", "destroy_cq" },
+	[HANDLE_CHANNEL] = { "create_comp_channel", "destroy_comp_channel" },
+	[HANDLE_PD] = { "alloc_pd", "dealloc_pd" },
+};
+
+const struct checker *checker;
+
+COLD int verb_failed(const char *verb, const struct handle *handle, int error)
+{
+	int result = error == -EIDRM ? EINVAL : -error;
+
+	CHECK(refused, verb, handle, result);
+	return errno = result;
+}
+
+static void release(struct handle *handle)
+{
+	CHECK(freed, handle);
+	free(allocation_of(handle));
+}
+
 void *handle_begin(const struct handle_type *type, size_t size, struct ibv_context *context)
 {
 	char *allocation = calloc(1, size);
@@ -33,6 +62,7 @@ void *handle_begin(const struct handle_type *type, size_t size, struct ibv_conte
 bool handle_finish(struct handle *handle, struct object *object, int error)
 {
 	struct context *context = handle->context;
+	const char *verb = verbs[handle->type->kind].create;
 
 	if (!error) {
 		event_source_init(&handle->events, object);
@@ -43,7 +73,9 @@ bool handle_finish(struct handle *handle, struct object *object, int error)
 	adapter_leave(context->adapter);
 	if (error)
 		free(allocation_of(handle));
-	return verb_result(error) == 0;
+	else
+		CHECK(created, handle, verb);
+	return verb_result_of(verb, NULL, error) == 0;
 }
 
 void handle_acknowledge(struct handle *handle, uint32_t events)
@@ -71,15 +103,17 @@ int handle_destroy(struct handle *handle)
 	struct adapter *adapter = handle->adapter;
 
 	adapter_enter(adapter);
+	CHECK(destroying, handle);
 
 	int error = destroy(handle, false);
 
 	if (!error)
 		event_source_wait(&handle->events, adapter);
 	adapter_leave(adapter);
-	if (!error)
-		free(allocation_of(handle));
-	return verb_result(error);
+	if (error)
+		return verb_failed(verbs[handle->type->kind].destroy, handle, error);
+	release(handle);
+	return 0;
 }
 
 static void destroy_kind(struct context *context, enum handle_kind kind)
@@ -89,7 +123,7 @@ static void destroy_kind(struct context *context, enum handle_kind kind)
 		if (handle->type->kind != kind || destroy(handle, true))
 			continue;
 		event_source_acknowledge(&handle->events, UINT32_MAX);
-		free(allocation_of(handle));
+		release(handle);
 	}
 }
 

@@ -70,7 +70,7 @@ EXPORT struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t len
 				 access & ~IBV_ACCESS_OPTIONAL_RANGE };
 	struct face_mr *face;
 
-	if (verb_result(check_region(pd, &region)) ||
+	if (verb_result_of("reg_mr", NULL, check_region(pd, &region)) ||
 	    !(face = handle_begin(&mr_type, sizeof *face, pd->context)))
 		return NULL;
 
@@ -126,7 +126,7 @@ EXPORT int ibv_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *a
 		error = mr_change(face->mr, face_pd_of(pd)->pd, &region);
 		adapter_leave(face->handle.adapter);
 	}
-	if (verb_result(error))
+	if (verb_result_on(face, error))
 		return IBV_REREG_MR_ERR_CMD;
 	mr->pd = pd;
 	mr->addr = (void *)(uintptr_t)region.address;

@@ -5,7 +5,7 @@
 int wqe_set_destination(struct send_wqe *wqe, struct ibv_ah *ah, uint32_t qpn, uint32_t qkey)
 {
 	if (!ah)
-		return -EINVAL;
+		return refusal(-EINVAL, "a datagram needs an address handle");
 	wqe->datagram.address = face_ah_of(ah)->ah->address;
 	wqe->datagram.qpn = qpn;
 	wqe->datagram.qkey = qkey;
@@ -34,7 +34,8 @@ static int set_data(const struct qp *qp, struct send_wqe *wqe, const struct ibv_
 	if (!(wr->send_flags & IBV_SEND_INLINE))
 		return send_wqe_set_sges(qp, wqe, wr->sg_list, (size_t)wr->num_sge);
 	if ((uint32_t)wr->num_sge > qp->sq.max_sge)
-		return -EINVAL;
+		return refusal(-EINVAL, "num_sge is %d, and the QP was created for %u", wr->num_sge,
+			       qp->sq.max_sge);
 	for (int i = 0; !error && i < wr->num_sge; i++)
 		error = send_wqe_add_inline(qp, wqe, (const void *)(uintptr_t)wr->sg_list[i].addr,
 					    wr->sg_list[i].length);
@@ -102,7 +103,7 @@ static int post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_se
 	}
 	requester_run(qp);
 	adapter_leave_fast(face->handle.adapter);
-	return verb_result(error);
+	return verb_result_on(face, error);
 }
 
 /* A window of type 1. Its new key is the program's at once, and valid once the bind has run. */
@@ -125,7 +126,7 @@ static int bind_mw(struct ibv_qp *verbs, struct ibv_mw *mw, struct ibv_mw_bind *
 		requester_run(qp);
 	}
 	adapter_leave(face->handle.adapter);
-	return verb_result(error);
+	return verb_result_on(face, error);
 }
 
 static int post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
@@ -143,7 +144,7 @@ static int post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_re
 	adapter_leave_fast(face->handle.adapter);
 	if (error)
 		*bad_wr = wr;
-	return verb_result(error);
+	return verb_result_on(face, error);
 }
 
 void post_set_ops(struct verbs_context *verbs)

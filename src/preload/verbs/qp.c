@@ -35,7 +35,7 @@ static int check_attributes(struct ibv_context *context, const struct ibv_qp_ini
 	    (attr->send_cq && attr->send_cq->context != context) ||
 	    (attr->recv_cq && attr->recv_cq->context != context) ||
 	    (attr->srq && attr->srq->context != context))
-		return -EINVAL;
+		return refusal(-EINVAL, "the PD, the CQs and the SRQ must be of one context");
 	return 0;
 }
 
@@ -65,7 +65,7 @@ static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_in
 {
 	struct face_qp *face;
 
-	if (verb_result(check_attributes(context, attr)) ||
+	if (verb_result_of("create_qp", NULL, check_attributes(context, attr)) ||
 	    !(face = handle_begin(&qp_type, sizeof *face, context)))
 		return NULL;
 	face->verbs = (struct ibv_qp){ .context = context,
@@ -117,7 +117,7 @@ EXPORT int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_m
 	if (!error && (attr_mask & IBV_QP_STATE))
 		qp->state = attr->qp_state;
 	adapter_leave(face->handle.adapter);
-	return verb_result(error);
+	return verb_result_on(face, error);
 }
 
 EXPORT int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask,
@@ -163,7 +163,8 @@ static int change_membership(struct ibv_qp *qp, const union ibv_gid *gid,
 	int error = qp_is_iwarp(face->qp) ? -EOPNOTSUPP : change(face->qp, &group);
 
 	adapter_leave(face->handle.adapter);
-	return verb_result(error);
+	return verb_result_of(change == multicast_attach ? "attach_mcast" : "detach_mcast",
+			      &face->handle, error);
 }
 
 /* Ethernet has no LIDs. */

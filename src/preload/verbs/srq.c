@@ -38,7 +38,7 @@ EXPORT int ibv_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *srq_attr, in
 	int error = srq_modify(face->srq, srq_attr, (uint32_t)srq_attr_mask);
 
 	adapter_leave(face->handle.adapter);
-	return verb_result(error);
+	return verb_result_on(face, error);
 }
 
 EXPORT int ibv_query_srq(struct ibv_srq *srq, struct ibv_srq_attr *srq_attr)
@@ -72,7 +72,7 @@ static int post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv
 	adapter_leave_fast(face->handle.adapter);
 	if (error)
 		*bad_wr = wr;
-	return verb_result(error);
+	return verb_result_on(face, error);
 }
 
 void srq_set_ops(struct verbs_context *verbs)

@@ -169,7 +169,7 @@ static bool next_request(struct stream *stream, struct stream_cursor *cursor, bo
 {
 	struct qp *qp = stream->qp;
 
-	while (cursor->request != qp->sq.posted) {
+	while (cursor->request != qp->sq.released) {
 		const struct send_wqe *wqe = send_queue_at(&qp->sq, cursor->request);
 		bool has_turn = is_first && cursor->request == qp->sq.oldest;
 

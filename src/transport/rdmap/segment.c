@@ -69,10 +69,23 @@ static bool map_write(struct stream *stream, uint32_t offset, uint32_t length, s
 	const struct qp *qp = stream->qp;
 	uint64_t address;
 
-	if (unlikely(gate_admit(qp->hca->tables, qp->gate, range, IBV_ACCESS_REMOTE_WRITE,
-				&address) != SYNDROME_ACK))
+	if (unlikely(qp_admit(qp, range, IBV_ACCESS_REMOTE_WRITE, &address) != SYNDROME_ACK))
 		return refuse(stream, write_faults[explain(qp, range, IBV_ACCESS_REMOTE_WRITE)]);
 	span_append(memory, (void *)(uintptr_t)address, length);
+	return true;
+}
+
+static bool map_receive(struct stream *stream, uint32_t offset, uint32_t length,
+			struct span *memory)
+{
+	const struct qp *qp = stream->qp;
+
+	if (unlikely(!keys_map(qp->hca, qp->rq->pd, qp->responder.recv->sges,
+			       stream->in.received + offset, length, IBV_ACCESS_LOCAL_WRITE,
+			       memory)))
+		return fail_receive(stream, IBV_WC_LOC_PROT_ERR, TERMINATE_DDP_LOCAL);
+	if (unlikely(qp->hca->lazy))
+		lazy_divert(qp, memory);
 	return true;
 }
 
@@ -86,9 +99,7 @@ bool segment_map(struct stream *stream, uint32_t left, uint32_t length, struct s
 	if (in->segment.opcode == RDMAP_WRITE)
 		return map_write(stream, offset, length, memory);
 	if (in->segment.opcode != RDMAP_READ_RESPONSE)
-		return keys_map(qp->hca, qp->rq->pd, qp->responder.recv->sges,
-				in->received + offset, length, IBV_ACCESS_LOCAL_WRITE, memory) ||
-		       fail_receive(stream, IBV_WC_LOC_PROT_ERR, TERMINATE_DDP_LOCAL);
+		return map_receive(stream, offset, length, memory);
 	if (send_wqe_map(qp, oldest_request(stream), in->fetched + offset, length, memory))
 		return true;
 	stream->failure = IBV_WC_LOC_PROT_ERR;
@@ -116,8 +127,7 @@ bool segment_map_source(struct stream *stream, uint32_t number, uint32_t offset,
 				      request->size - offset };
 	const struct qp *qp = stream->qp;
 	uint64_t address;
-	enum syndrome verdict =
-		gate_admit(qp->hca->tables, qp->gate, range, IBV_ACCESS_REMOTE_READ, &address);
+	enum syndrome verdict = qp_admit(qp, range, IBV_ACCESS_REMOTE_READ, &address);
 
 	*source = (const uint8_t *)(uintptr_t)address;
 	return likely(verdict == SYNDROME_ACK) ||
@@ -143,12 +153,14 @@ static bool begin_send(struct stream *stream)
 	if (is_rtr(stream, MPA_RTR_SEND))
 		return true;
 	if (unlikely(!receive_is_posted(qp))) {
-		hca_counters(qp->hca)->dropped_no_receive++;
+		receive_drop(qp);
 		return refuse(stream, TERMINATE_UNTAGGED_NO_BUFFER);
 	}
 	receive_hold(qp, receive_take(qp));
-	if (unlikely(in->payload_size > qp->responder.recv->length - in->received))
+	if (unlikely(in->payload_size > qp->responder.recv->length - in->received)) {
+		refusal_leave("the message has at least %u bytes", in->received + in->payload_size);
 		return fail_receive(stream, IBV_WC_LOC_LEN_ERR, TERMINATE_UNTAGGED_TOO_LONG);
+	}
 	return true;
 }
 
@@ -241,6 +253,7 @@ static bool take_read_request(struct stream *stream, struct reader *reader)
 	if (!segment_map_source(stream, in->reads, 0, &source))
 		return false;
 	in->reads++;
+	hca_counters(stream->qp->hca)->served_bytes += request.size;
 	return true;
 }
 

@@ -41,7 +41,10 @@ static void enter(struct qp *qp, enum ibv_qp_state next)
 int stream_modify_qp(struct qp *qp, const struct ibv_qp_attr *attr, uint32_t mask)
 {
 	if ((mask & IBV_QP_STATE) && !is_legal(qp->state, attr->qp_state))
-		return -EINVAL;
+		return refusal(
+			-EINVAL,
+			"an iWARP QP cannot be moved from %s to %s; only rdma_cm makes it RTS",
+			qp_state_name(qp->state), qp_state_name(attr->qp_state));
 	if (mask & IBV_QP_STATE)
 		enter(qp, attr->qp_state);
 	if (mask & IBV_QP_ACCESS_FLAGS)

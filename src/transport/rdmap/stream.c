@@ -60,6 +60,7 @@ static void report_fault(struct stream *stream)
 	bool found_here = stream->end == STREAM_END_TERMINATING;
 	struct qp *qp = stream->qp;
 
+	OBSERVE(qp->hca, terminated, qp, &stream->terminate, !found_here);
 	if (stream->failure)
 		send_queue_complete(qp, stream->failure);
 	else if (qp->responder.failure.recv_status)

@@ -1,0 +1,52 @@
+/*
+ * Late but legal timing, for `--lazy`. A card owes a program nothing until it shows a completion:
+ *
+ *   - A posted request is held, its buffer unread, until the program has polled in vain. Then one
+ *     request goes, of a QP that the seed picks, so QPs overtake each other.
+ *   - An ACK is held likewise, so a reply can arrive before its request has completed.
+ *   - A received message reaches its buffer only when its completion is polled.
+ *
+ * A program need not poll at all, so nothing but the last is held for more than a moment.
+ */
+#pragma once
+
+#include "base/list.h"
+#include "base/rng.h"
+#include "base/timer.h"
+#include "transport/span.h"
+
+struct cq;
+struct hca;
+struct qp;
+
+struct lazy {
+	struct hca *hca;
+	struct rng rng;
+	struct list holding_requests, holding_acks; /* QPs */
+	struct list fills;
+	struct timer timer;
+	uint64_t held_since_ns;
+};
+
+/* A QP's share. */
+struct lazy_qp {
+	struct list in_requests, in_acks;
+	uint32_t ack_psn;
+};
+
+/* Before the adapter has a QP. `lazy` lasts as long as the adapter. */
+void lazy_start(struct lazy *lazy, struct hca *hca, uint64_t seed);
+
+void lazy_hold_request(struct qp *qp);
+void lazy_hold_ack(struct qp *qp, uint32_t psn);
+/* Hands the ACK that the QP holds, if any, to its completer. */
+void lazy_release_ack(struct qp *qp);
+/* The QP's traffic ends. */
+void lazy_forget(struct qp *qp);
+
+/* Points `memory`, a part of a receive request of the QP, at a buffer that stands in for it. */
+void lazy_divert(const struct qp *qp, struct span *memory);
+/* Fills every buffer now, since memory or a queue is about to go. */
+void lazy_fill_all(struct lazy *lazy);
+
+void lazy_polled(struct cq *cq, uint32_t taken);
