@@ -69,6 +69,7 @@ struct device_info {
 	uint8_t mtu_code;  /* 1 is 256 bytes, 5 is 4096 */
 	uint8_t gid_count; /* the entries after these are empty, and so is one whose GID is zero */
 	bool port_down;
+	bool unplugged;	 /* by `nohca link`: nothing passes, not even within the node */
 	uint32_t netdev; /* the index of the interface that leads to other hosts, or 0 */
 	struct device_gid gids[DEVICE_MAX_GIDS];
 	struct device_limits limits;

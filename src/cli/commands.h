@@ -6,3 +6,4 @@
 int command_run(struct options *options);
 int command_wait(struct options *options);
 int command_status(struct options *options);
+int command_link(struct options *options);

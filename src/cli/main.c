@@ -17,6 +17,10 @@ static const struct command commands[] = {
 	{ "status", FOR_STATUS, "", "show a fabric's nodes, processes, QPs and connections",
 	  "It starts no daemon: a fabric that nobody uses is shown as not running.",
 	  command_status },
+	{ "link", FOR_LINK, "NODE down|up", "pull a node's cable, or plug it in again",
+	  "While it is out the port is down, and sends to and from the node run out of\n"
+	  "retries. On ib the port comes back through INIT, by the subnet manager's hand.",
+	  command_link },
 };
 
 static void print_overview(void)

@@ -12,7 +12,7 @@
 #include "control/device_kind.h"
 #include "control/place.h"
 
-enum { FOR_ALL = FOR_RUN | FOR_WAIT | FOR_STATUS, REPEATS = 1 << 16, HELP_COLUMN = 20 };
+enum { FOR_ALL = FOR_RUN | FOR_WAIT | FOR_STATUS | FOR_LINK, REPEATS = 1 << 16, HELP_COLUMN = 20 };
 
 #define LONGEST_TIMEOUT_S 1e9
 
@@ -159,6 +159,7 @@ static const struct option_row rows[] = {
 	{ "node", "NAME", take_node, FOR_RUN,
 	  "be this host of the fabric (default: one per network namespace)" },
 	{ "node", "NAME", take_node, FOR_WAIT | FOR_STATUS, "look at this node only" },
+	{ "node", "NAME", take_node, FOR_LINK, "the same as NODE" },
 	{ "address", "IP", take_address, FOR_RUN,
 	  "the node's address; lets nodes share a namespace (127.0.0.2 ...)" },
 	{ "netdev", "IFACE", take_netdev, FOR_RUN,

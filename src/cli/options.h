@@ -4,7 +4,7 @@
 #include "base/timer.h"
 #include "control/core_messages.h"
 
-enum command_id { FOR_RUN = 1 << 0, FOR_WAIT = 1 << 1, FOR_STATUS = 1 << 2 };
+enum command_id { FOR_RUN = 1 << 0, FOR_WAIT = 1 << 1, FOR_STATUS = 1 << 2, FOR_LINK = 1 << 6 };
 
 struct options {
 	bool help, json, private;

@@ -16,10 +16,12 @@ enum adapter_message {
 	ADAPTER_MEMBERSHIP,
 	/* With no reply */
 	ADAPTER_REFUSE_LINK, /* the body is LINK_UP's; both ends get LINK_DOWN */
+	ADAPTER_REVIEWED,    /* the answer to ADAPTER_REVIEW */
 	/* Notices */
 	ADAPTER_LINK_UP,
 	ADAPTER_LINK_DOWN,
 	ADAPTER_CHANGED, /* the body is the new struct device_info */
+	ADAPTER_REVIEW,	 /* any destination may have come into reach or gone out of it */
 };
 
 /*

@@ -34,6 +34,8 @@ enum core_message_type {
 	 * that only linger on it are removed. -EAGAIN as for CORE_START_RUN.
 	 */
 	CORE_YIELD_PORT,
+	/* core_link -> nothing. -ENOENT: no such node. */
+	CORE_LINK,
 };
 
 enum {
@@ -104,6 +106,11 @@ struct core_run_reply {
 	uint32_t node_number;
 	char device_name[DEVICE_NAME_SIZE];
 	char error[CORE_ERROR_SIZE]; /* why the run was refused, for the user */
+};
+
+struct core_link {
+	char node[CORE_NAME_SIZE];
+	uint32_t plugged;
 };
 
 struct core_wait {

@@ -27,6 +27,8 @@ enum stream_message {
 	STREAM_START =
 		CONTROL_FIRST_TYPE(SERVICE_ADAPTER) + 0x80, /* stream_start, and the socket */
 	STREAM_STOP,					    /* stream_name */
+	STREAM_CUT,  /* stream_name: a cable on its way has been pulled */
+	STREAM_MEND, /* stream_name: and is back */
 	/* From the adapter, one way */
 	STREAM_REPORT, /* stream_report */
 	/* Calls. A capture is one so that no FPDU is recorded after the answer to it. */

@@ -14,6 +14,7 @@ struct endpoint {
 	int fds[ADAPTER_FD_RINGS];
 	const struct segment *segment;
 	uint32_t notices_sent;
+	bool is_reviewing, must_review_again;
 	struct list links; /* of struct link_end */
 	struct membership *memberships;
 };
@@ -44,6 +45,7 @@ static inline struct endpoint *endpoint_of(const struct client *client)
 void links_handle_find(struct client *client, struct control_message *message);
 void links_handle_refusal(struct client *client, struct control_message *message);
 void links_handle_membership(struct client *client, struct control_message *message);
+void links_handle_reviewed(struct client *client, struct control_message *message);
 /* Tells the endpoint's peers that it has gone, and takes it out of its groups. */
 void links_take_down(struct endpoint *endpoint);
 /* Every notice goes through here, to be counted. */

@@ -10,6 +10,7 @@
 #include "base/os.h"
 #include "base/shared_memory.h"
 #include "daemon/adapter_endpoint.h"
+#include "daemon/cable.h"
 #include "daemon/fabric.h"
 
 struct link_end {
@@ -45,6 +46,45 @@ void endpoint_notify(struct endpoint *endpoint, const struct control_message *no
 {
 	endpoint->notices_sent++;
 	client_notify(endpoint->client, notice);
+}
+
+/* One at a time, so that notices do not pile up for a process that is stopped. */
+static void ask_for_review(struct endpoint *endpoint)
+{
+	endpoint->must_review_again = endpoint->is_reviewing;
+	if (!endpoint->is_reviewing)
+		endpoint_notify(endpoint, &(struct control_message){ .type = ADAPTER_REVIEW });
+	endpoint->is_reviewing = true;
+}
+
+void adapters_review_links(void)
+{
+	list_for_each(client, &fabric.clients, struct client, in_fabric)
+		if (endpoint_of(client))
+			ask_for_review(endpoint_of(client));
+	links_announce_change();
+}
+
+bool adapters_are_reviewing(void)
+{
+	list_for_each(client, &fabric.clients, struct client, in_fabric)
+		if (endpoint_of(client) && endpoint_of(client)->is_reviewing)
+			return true;
+	return false;
+}
+
+void links_handle_reviewed(struct client *client, struct control_message *message)
+{
+	struct endpoint *endpoint = endpoint_of(client);
+
+	(void)message;
+	if (!endpoint) {
+		client_drop(client);
+		return;
+	}
+	endpoint->is_reviewing = false;
+	if (endpoint->must_review_again)
+		ask_for_review(endpoint);
 }
 
 static void introduce(struct link_end *end, int rings_fd)
@@ -101,6 +141,11 @@ static struct membership *find_membership(const struct endpoint *endpoint, const
 	return membership;
 }
 
+static bool is_in_reach(const struct endpoint *from, const struct endpoint *to)
+{
+	return to && !cable_is_pulled(from->client->node) && !cable_is_pulled(to->client->node);
+}
+
 /* Both give the number of links. */
 static int find_members(struct endpoint *from, const struct gid *group, struct adapter_found *found)
 {
@@ -109,7 +154,8 @@ static int find_members(struct endpoint *from, const struct gid *group, struct a
 	list_for_each(client, &fabric.clients, struct client, in_fabric) {
 		struct endpoint *to = endpoint_of(client);
 
-		if (!to || !find_membership(to, group) || count == ADAPTER_MAX_GROUP_LINKS)
+		if (!is_in_reach(from, to) || !find_membership(to, group) ||
+		    count == ADAPTER_MAX_GROUP_LINKS)
 			continue;
 
 		int error = find_link(from, to, &found->link_ids[count++]);
@@ -129,9 +175,13 @@ static int find_process(struct endpoint *from, const struct adapter_find *reques
 		return found->on_wire ? 0 : -ENETUNREACH;
 
 	struct endpoint *to = switchboard_of(node)->slots[request->slot % QPN_SLOTS];
-	int error = to ? find_link(from, to, &found->link_ids[0]) : 0;
 
-	return error ? error : to != NULL;
+	if (!is_in_reach(from, to))
+		return 0;
+
+	int error = find_link(from, to, &found->link_ids[0]);
+
+	return error ? error : 1;
 }
 
 void links_handle_find(struct client *client, struct control_message *message)
@@ -153,6 +203,7 @@ void links_handle_find(struct client *client, struct control_message *message)
 	int count = is_group ? find_members(from, &request->gid, &found)
 			     : find_process(from, request, &found);
 
+	found.on_wire &= !cable_is_pulled(client->node);
 	found.notices_sent = from->notices_sent;
 	client_reply(client, &(struct control_message){
 				     .type = message->type,

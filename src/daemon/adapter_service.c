@@ -216,6 +216,7 @@ static const struct handler handlers[] = {
 	{ ADAPTER_ATTACH, handle_attach, sizeof(struct adapter_attach), 0 },
 	{ ADAPTER_FIND, links_handle_find, sizeof(struct adapter_find), 0 },
 	{ ADAPTER_REFUSE_LINK, links_handle_refusal, sizeof(struct adapter_link), 0 },
+	{ ADAPTER_REVIEWED, links_handle_reviewed, 0, 0 },
 	{ ADAPTER_MEMBERSHIP, links_handle_membership, sizeof(struct adapter_membership), 0 },
 	{ STREAM_REPORT, iw_streams_on_report, sizeof(struct stream_report), 0 },
 	{ STREAM_JUDGE, iw_streams_on_judge, sizeof(struct stream_passage), 0 },

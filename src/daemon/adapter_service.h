@@ -14,6 +14,10 @@ extern const struct service adapter_service;
 void adapter_qpn_hold(struct node *node, uint32_t qpn);
 void adapter_qpn_release(struct node *node, uint32_t qpn);
 
+/* Makes every adapter look again at where its QPs lead. */
+void adapters_review_links(void);
+bool adapters_are_reviewing(void);
+
 /* The adapter that has an RC QP of that number which is not past RTR, or NULL. */
 struct client *adapter_with_idle_qp(const struct node *node, uint32_t qpn);
 void adapter_notify(struct client *adapter, const struct control_message *notice);

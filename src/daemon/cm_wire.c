@@ -4,6 +4,7 @@
 #include <assert.h>
 
 #include "base/os.h"
+#include "daemon/cable.h"
 #include "daemon/cm_remote.h"
 #include "daemon/cm_second_try.h"
 #include "daemon/cm_tap.h"
@@ -33,6 +34,8 @@ static void deliver(struct courier *unused, void *parcel)
 	struct node *way_out = node_numbered(tapped->exit_node);
 
 	(void)unused;
+	if (cable_is_pulled(to))
+		to = NULL;
 	if (cm_tap_is_on())
 		cm_tap_arrive(tapped);
 	if (to) {
@@ -124,6 +127,10 @@ void cm_wire_send(struct cm_station *from, const struct cm_packet *packet, uint6
 					.to_node = to ? to->object.number : 0,
 					.sender = owner };
 
+	if (cable_is_pulled(from->node)) {
+		losses++;
+		return;
+	}
 	if (node_finds_on_wire(from->node, &packet->destination))
 		tapped.exit_node = from->node->object.number;
 	dispatch(&tapped, from->node, to);

@@ -5,6 +5,7 @@
 
 #include "control/place.h"
 #include "daemon/admission.h"
+#include "daemon/cable.h"
 #include "daemon/client.h"
 #include "daemon/service.h"
 #include "daemon/status.h"
@@ -59,8 +60,7 @@ static bool is_well_formed(const struct core_run_request *request)
 	return is_name_or_empty(request->node) && is_name_or_empty(request->device_name) &&
 	       is_name_or_empty(request->default_device_name) &&
 	       is_name_or_empty(request->host_name) && request->host_name[0] &&
-	       request->kind <= DEVICE_IB &&
-	       request->netns.address_count <= CORE_MAX_ADDRESSES &&
+	       request->kind <= DEVICE_IB && request->netns.address_count <= CORE_MAX_ADDRESSES &&
 	       !request->options[CORE_OPTIONS_SIZE - 2] && !request->options[CORE_OPTIONS_SIZE - 1];
 }
 
@@ -141,6 +141,12 @@ static void on_yield_port(struct client *client, struct control_message *message
 	client_reply(client, &CONTROL_MESSAGE(message->type, &name, .status = error));
 }
 
+static void client_gone(struct client *client)
+{
+	wait_cancel(client);
+	cable_client_gone(client);
+}
+
 static const struct handler handlers[] = {
 	/* Of any size, so that another version is told what is wrong. */
 	{ CORE_HELLO, on_hello, 0, CONTROL_MAX_BODY },
@@ -151,6 +157,7 @@ static const struct handler handlers[] = {
 	{ CORE_WAIT, on_wait, sizeof(struct core_wait), 0 },
 	{ CORE_STATUS, on_status, 0, 0 },
 	{ CORE_YIELD_PORT, on_yield_port, sizeof(struct core_port_claim), 0 },
+	{ CORE_LINK, cable_on_link, sizeof(struct core_link), 0 },
 };
 
 const struct service core_service = {
@@ -159,5 +166,5 @@ const struct service core_service = {
 	.node_added = sysfs_create,
 	.node_changed = sysfs_update,
 	.node_removed = sysfs_remove,
-	.client_gone = wait_cancel,
+	.client_gone = client_gone,
 };

@@ -186,7 +186,7 @@ bool identity_follow(struct node_identity *id, const struct interface *interface
 		memcpy(id->netdev, interface->name, sizeof id->netdev);
 		id->device.mtu_code = mtu_code_within(interface->mtu);
 	}
-	id->device.port_down = !interface->has_carrier;
+	id->device.port_down = !interface->has_carrier || id->device.unplugged;
 	follow_addresses(id, interface);
 	if (id->addressing == NODE_OWNS_INTERFACE)
 		id->address = best_address(&id->device);

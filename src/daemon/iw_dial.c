@@ -10,6 +10,7 @@
 #include <sys/socket.h>
 
 #include "base/os.h"
+#include "daemon/cable.h"
 #include "daemon/cm_grace.h"
 #include "daemon/iw_host.h"
 
@@ -28,6 +29,8 @@ static int find_way(struct node *node, const struct iw_cm_call *call, struct way
 	const struct iw_listener *listener =
 		peer ? iw_cm_find_listener(cm_station_of(peer)->adapter, &call->destination) : NULL;
 
+	if (cable_is_pulled(node) || cable_is_pulled(peer))
+		return cable_is_pulled(node) ? -ENETUNREACH : -EHOSTUNREACH;
 	*way = (struct way){ .local = call->source,
 			     .peer = { .tcp = call->destination, .shown = call->destination },
 			     .peer_node = listener ? peer : NULL };

@@ -48,6 +48,7 @@ struct iw_socket {
 	size_t in_size, out_size;
 
 	struct stream_name name; /* its QP number is held while it is not 0 */
+	bool is_unplugged;	 /* as the adapter has been told */
 	struct client *adapter;	 /* from START until ENDED */
 	UT_hash_handle hh;	 /* by number, for as long */
 };
@@ -108,6 +109,9 @@ void iw_stream_stop(struct iw_socket *socket);
 void iw_stream_close(struct iw_socket *socket);
 /* Whether the node has a stream that it began to that address and port. */
 bool iw_stream_leads_to(const struct node *node, const struct cm_address *destination);
+
+/* Tells adapters of the streams that a cable has cut or mended. */
+void iw_streams_follow_cables(void);
 
 void iw_streams_on_report(struct client *client, struct control_message *message);
 void iw_streams_on_judge(struct client *client, struct control_message *message);

@@ -10,6 +10,7 @@
 #include <sys/socket.h>
 
 #include "base/os.h"
+#include "daemon/cable.h"
 #include "daemon/iw_host.h"
 
 #define OUT_OF_DESCRIPTORS_PAUSE_NS (50 * NS_PER_MS)
@@ -191,7 +192,8 @@ static void door_ready(struct watch *watch, uint32_t events)
 			return;
 		}
 		iw_cm_shed(cm_station_of(door->listener->node)->core, descriptors_for_strangers());
-		if (cm_address_from_sockaddr(&peer, &sockaddr, size) == 0)
+		if (!cable_is_pulled(door->listener->node) &&
+		    cm_address_from_sockaddr(&peer, &sockaddr, size) == 0)
 			admit(door->listener, fd, &peer);
 		else
 			os_close(fd);

@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "daemon/adapter_service.h"
+#include "daemon/cable.h"
 #include "daemon/iw_host.h"
 
 static struct iw_socket *streams;
@@ -22,6 +23,25 @@ int iw_stream_claim(struct iw_socket *socket, uint32_t qpn)
 static void fail_to_start(struct timer *timer)
 {
 	iw_cm_hear(container_of(timer, struct iw_socket, pause)->conn, IW_CM_ENDED);
+}
+
+static void follow_cables(struct iw_socket *socket)
+{
+	const struct iw_line_end *peer = &socket->line->ends[iw_other_side(socket->side)];
+	bool is_unplugged = cable_is_pulled(socket->node) ||
+			    (peer->is_ours && cable_is_pulled(node_named(peer->name)));
+
+	if (is_unplugged != socket->is_unplugged)
+		adapter_notify(
+			socket->adapter,
+			&CONTROL_MESSAGE(is_unplugged ? STREAM_CUT : STREAM_MEND, &socket->name, ));
+	socket->is_unplugged = is_unplugged;
+}
+
+void iw_streams_follow_cables(void)
+{
+	for (struct iw_socket *socket = streams; socket; socket = socket->hh.next)
+		follow_cables(socket);
 }
 
 void iw_stream_start(struct iw_socket *socket, const struct mpa_terms *terms)
@@ -47,6 +67,7 @@ void iw_stream_start(struct iw_socket *socket, const struct mpa_terms *terms)
 	socket->adapter = adapter;
 	adapter_notify(adapter, &CONTROL_MESSAGE(STREAM_START, &start, .fd_count = 1,
 						 .fds = { socket->watch.fd }));
+	follow_cables(socket);
 }
 
 void iw_stream_stop(struct iw_socket *socket)

@@ -115,6 +115,8 @@ static json_t *node_status(const struct node *node)
 
 	if (node->netdev)
 		json_object_update_new(status, port_of(id));
+	if (id->device.unplugged)
+		json_object_set_new(status, "cable", json_string("pulled"));
 	services_call(node_status, node, status);
 	return status;
 }

@@ -45,6 +45,7 @@ struct adapter {
 	const struct adapter_board *board;
 	uint32_t notices_read;
 	struct route *routes;
+	bool owes_review;
 
 	bool lost;	/* the daemon has gone, or this is a forked child's copy */
 	bool inherited; /* the latter: its descriptors are the parent's to use */

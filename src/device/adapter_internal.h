@@ -60,6 +60,8 @@ int routes_set_membership(struct hca *hca, const struct gid *group, bool member)
 void routes_forget(struct adapter *adapter);
 /* Reads what the daemon has said. Not for use in the midst of a call from the transport. */
 void routes_follow_daemon(struct adapter *adapter);
+/* Answers ADAPTER_REVIEW. Nor is this. */
+void routes_review(struct adapter *adapter);
 
 /* streams.c */
 void streams_take_notice(struct adapter *adapter, struct control_message *notice);

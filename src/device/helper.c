@@ -58,6 +58,8 @@ static bool take_turn(struct adapter *adapter, bool daemon_spoke, bool program_s
 	if (daemon_spoke)
 		routes_follow_daemon(adapter);
 	shm_reap(&adapter->shm);
+	if (adapter->owes_review)
+		routes_review(adapter);
 	drive_until_quiet(adapter);
 	hca_send_owed_acks(&adapter->hca);
 	atomic_store(&driving->next_deadline_ns, timer_queue_deadline(&adapter->timers));

@@ -102,12 +102,15 @@ static int read_notice(struct adapter *adapter, int flags)
 		refuse_link(adapter, &body.link);
 	if (error && notice.type != STREAM_START)
 		return 0;
-	if (notice.type == STREAM_START || notice.type == STREAM_STOP) {
+	if (notice.type >= STREAM_START) {
 		streams_take_notice(adapter, &notice);
 	} else if (notice.type == ADAPTER_LINK_UP) {
 		add_link(adapter, &body.link, &notice);
 	} else if (notice.type == ADAPTER_CHANGED) {
 		take_change(adapter, &body.info);
+	} else if (notice.type == ADAPTER_REVIEW) {
+		adapter->owes_review = true;
+		routes_forget(adapter);
 	} else {
 		shm_mark_gone(&adapter->shm, body.link.id);
 		routes_forget(adapter);
@@ -134,6 +137,20 @@ void routes_follow_daemon(struct adapter *adapter)
 		;
 	if (error == -ECONNRESET)
 		lose_daemon(adapter);
+}
+
+void routes_review(struct adapter *adapter)
+{
+	adapter->owes_review = false;
+	if (adapter->lost)
+		return;
+	hca_review_links(&adapter->hca);
+
+	/* It fails only if the daemon has gone, which the helper finds out. */
+	int error = control_post(&adapter->daemon,
+				 &(struct control_message){ .type = ADAPTER_REVIEWED });
+
+	(void)error;
 }
 
 /* Gives the number of links, or the daemon's refusal. */

@@ -25,6 +25,7 @@ struct connection {
 	struct adapter *adapter;
 	struct stream_name name;
 	uint32_t taps;
+	bool is_cut;
 	struct timer first_word;
 	struct delay delays[STREAM_DIRECTIONS];
 };
@@ -129,6 +130,10 @@ static enum stream_passage_fate tap(struct stream *stream, enum stream_direction
 				    const uint8_t *fpdu, size_t size)
 {
 	struct connection *connection = connection_of(stream);
+
+	if (connection->is_cut && direction == STREAM_OUTBOUND)
+		return FPDU_FINDS_NO_WAY;
+
 	enum stream_passage_fate fate = connection->taps & tap_bits[direction].judge
 						? judge(connection, direction)
 						: FPDU_GOES;
@@ -143,7 +148,7 @@ static void end_inbound_delay(struct timer *timer)
 	struct connection *connection =
 		container_of(timer, struct connection, delays[STREAM_INBOUND].timer);
 
-	tcp_link_pause(&connection->link, false);
+	tcp_link_pause(&connection->link, connection->is_cut);
 	stream_receive(&connection->link.stream);
 }
 
@@ -167,6 +172,11 @@ static const struct stream_ops stream_ops = {
 	.ended = tell_ended,
 };
 
+static bool is_tapped(const struct connection *connection, enum stream_direction direction)
+{
+	return connection->taps & (tap_bits[direction].judge | tap_bits[direction].capture);
+}
+
 static void begin(struct connection *connection, struct qp *qp, const struct mpa_terms *terms)
 {
 	struct stream *stream = &connection->link.stream;
@@ -177,8 +187,7 @@ static void begin(struct connection *connection, struct qp *qp, const struct mpa
 	timer_init(&connection->delays[STREAM_OUTBOUND].timer, end_outbound_delay);
 	stream->ops = &stream_ops;
 	for (int direction = 0; direction < STREAM_DIRECTIONS; direction++)
-		stream->tapped[direction] = connection->taps & (tap_bits[direction].judge |
-								tap_bits[direction].capture);
+		stream->tapped[direction] = is_tapped(connection, direction);
 	stream->muted = !terms->initiator && !terms->rtr && adapter->hca.info.netdev;
 	if (stream->muted)
 		progress_start_timer(&adapter->hca, &connection->first_word, FIRST_WORD_NS);
@@ -227,10 +236,28 @@ static void stop(struct adapter *adapter, const struct stream_name *name)
 		qp_enter_error(qp);
 }
 
+/* As with TCP, a stream that stays idle outlasts the cut. */
+static void set_cut(struct adapter *adapter, const struct stream_name *name, bool is_cut)
+{
+	struct qp *qp = find_qp(adapter, name->qpn);
+	struct connection *connection = qp && qp->stream ? connection_of(qp->stream) : NULL;
+
+	if (!connection || connection->name.number != name->number)
+		return;
+	connection->is_cut = is_cut;
+	qp->stream->tapped[STREAM_OUTBOUND] = is_cut || is_tapped(connection, STREAM_OUTBOUND);
+	tcp_link_pause(&connection->link,
+		       is_cut || connection->delays[STREAM_INBOUND].timer.running);
+	if (is_cut)
+		stream_lose_way(qp->stream);
+}
+
 void streams_take_notice(struct adapter *adapter, struct control_message *notice)
 {
 	if (notice->type == STREAM_START)
 		start(adapter, notice);
-	else
+	else if (notice->type == STREAM_STOP)
 		stop(adapter, notice->body);
+	else
+		set_cut(adapter, notice->body, notice->type == STREAM_CUT);
 }

@@ -152,7 +152,7 @@ static void take_datagram(struct udp_port *port, const struct roce_route *route,
 {
 	uint8_t *header = (uint8_t *)payload - GRH_SIZE;
 
-	if (came_by_shared_memory_too(port, route))
+	if (port->hca->info.unplugged || came_by_shared_memory_too(port, route))
 		return;
 	grh_encode(header,
 		   &(struct grh){ .sgid = route->source,

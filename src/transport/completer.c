@@ -278,8 +278,11 @@ static void check_for_timeout(struct qp *qp)
 		return;
 	hca_counters(qp->hca)->timeouts++;
 	retry(qp);
-	if (!qp->link && qp_can_send(qp))
+	if (!qp_can_send(qp))
+		return;
+	if (!qp->link)
 		qp_find_link(qp);
+	placement_repeat_report(qp);
 }
 
 void completer_timer_expired(struct timer *timer)

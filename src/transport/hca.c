@@ -92,6 +92,31 @@ void hca_send_owed_acks(struct hca *hca)
 	}
 }
 
+static void review_link(struct qp *qp)
+{
+	struct link *link = qp_look_for_link(qp);
+
+	if (link == qp->link)
+		return;
+	completer_collect_published_ack(qp);
+	list_remove(&qp->in_waiting);
+	qp_set_link(qp, link);
+	if (link && qp->type == IBV_QPT_RC && qp->sq.oldest != qp->sq.started)
+		completer_go_back(qp);
+	responder_run(qp);
+	requester_run(qp);
+}
+
+void hca_review_links(struct hca *hca)
+{
+	for (uint32_t i = 0; i < QPN_INDEXES && hca->count.qp; i++) {
+		struct qp *qp = hca->qps[i];
+
+		if (qp && qp->type != IBV_QPT_UD && !qp_is_iwarp(qp) && qp_can_receive(qp))
+			review_link(qp);
+	}
+}
+
 void hca_fail(struct hca *hca)
 {
 	for (uint32_t i = 0; i < QPN_INDEXES; i++)

@@ -93,6 +93,9 @@ void hca_receive(struct hca *hca, struct link *from, const struct train *train,
  */
 void hca_send_owed_acks(struct hca *hca);
 
+/* find_links() may now answer otherwise: connected QPs lose their links, or get them back. */
+void hca_review_links(struct hca *hca);
+
 /* The adapter is beyond use: every QP goes to the error state. */
 void hca_fail(struct hca *hca);
 

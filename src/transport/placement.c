@@ -21,6 +21,22 @@ const struct gate *placement_peer_gate(const struct qp *qp)
 		       : NULL;
 }
 
+void placement_repeat_report(struct qp *qp)
+{
+	const struct gate *gate = placement_peer_gate(qp);
+
+	if (!gate)
+		return;
+
+	struct train train =
+		qp_train(qp, TRAIN_PLACED, atomic_load(&gate->expected_psn) & PSN_MASK);
+
+	/* Only placement acknowledges what the peer has not seen. */
+	train.placed_packets = psn_distance(train.psn, qp->requester.unacked_psn);
+	if (train.placed_packets && train.placed_packets < PSN_HALF)
+		qp_transmit(qp, &train, &(struct span){ 0 });
+}
+
 /* Where the request's target starts in the peer's memory, or 0 if the responder must decide. */
 static uint64_t find_target(const struct qp *qp, const struct send_wqe *wqe)
 {

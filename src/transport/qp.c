@@ -246,14 +246,19 @@ void qp_close_gate(struct qp *qp)
 		qp->hca->host->revoke(qp->hca, 0, qp->qpn);
 }
 
-void qp_find_link(struct qp *qp)
+struct link *qp_look_for_link(struct qp *qp)
 {
 	struct link_set found;
 
 	if (gid_is_multicast(&qp->path.dgid) ||
 	    qp->hca->host->find_links(qp->hca, &qp->path.dgid, qp->attr.dest_qp_num, &found))
 		found.count = 0;
-	qp_set_link(qp, found.count ? found.links[0] : NULL);
+	return found.count ? found.links[0] : NULL;
+}
+
+void qp_find_link(struct qp *qp)
+{
+	qp_set_link(qp, qp_look_for_link(qp));
 }
 
 void qp_set_link(struct qp *qp, struct link *link)

@@ -144,6 +144,8 @@ void qp_publish(struct qp *qp);
 void qp_close_gate(struct qp *qp);
 
 /* Looks for the process that has the peer's QP number. */
+struct link *qp_look_for_link(struct qp *qp);
+/* The same, and takes what it finds. */
 void qp_find_link(struct qp *qp);
 void qp_set_link(struct qp *qp, struct link *link);
 

@@ -35,6 +35,9 @@ void requester_fail(struct qp *qp, enum ibv_wc_status status);
 /* Carries out the next piece of a write or read in the peer's memory, or returns false. */
 bool placement_try(struct qp *qp, const struct send_wqe *wqe);
 
+/* Reports placed packets again, if that report was lost while the link was away. */
+void placement_repeat_report(struct qp *qp);
+
 /* The peer's gate, if the peer publishes one and it is connected back to this QP. */
 const struct gate *placement_peer_gate(const struct qp *qp);
 

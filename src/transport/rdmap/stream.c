@@ -45,11 +45,28 @@ COLD bool stream_refuse(struct stream *stream, enum terminate_cause cause)
 	return stream_stop(stream, STREAM_END_TERMINATING);
 }
 
+static bool give_up(struct stream *stream)
+{
+	if (!stream->end && stream->qp->sq.oldest != stream->qp->sq.posted)
+		stream->failure = IBV_WC_RETRY_EXC_ERR;
+	return stream_stop(stream, STREAM_END_BROKEN);
+}
+
+void stream_lose_way(struct stream *stream)
+{
+	if (stream->qp->sq.oldest == stream->qp->sq.posted)
+		return;
+	give_up(stream);
+	stream_conclude(stream);
+}
+
 bool stream_passes_tap(struct stream *stream, enum stream_direction direction, const uint8_t *fpdu,
 		       size_t size)
 {
 	enum stream_passage_fate fate = stream->ops->tap(stream, direction, fpdu, size);
 
+	if (fate == FPDU_FINDS_NO_WAY)
+		return give_up(stream);
 	return fate == FPDU_ENDS_STREAM ? stream_stop(stream, STREAM_END_LOCAL) : fate == FPDU_GOES;
 }
 
@@ -84,7 +101,8 @@ COLD void stream_conclude(struct stream *stream)
 {
 	if (stream->end == STREAM_END_TERMINATING)
 		transmit_terminate(stream);
-	if (stream->end == STREAM_END_TERMINATING || stream->end == STREAM_END_TERMINATED)
+	if (stream->end == STREAM_END_TERMINATING || stream->end == STREAM_END_TERMINATED ||
+	    stream->failure == IBV_WC_RETRY_EXC_ERR)
 		report_fault(stream);
 	stream->qp->stream = NULL;
 	qp_enter_error(stream->qp);

@@ -30,7 +30,7 @@ enum stream_end {
 	STREAM_END_TERMINATED,
 };
 
-enum stream_passage_fate { FPDU_GOES, FPDU_WAITS, FPDU_ENDS_STREAM };
+enum stream_passage_fate { FPDU_GOES, FPDU_WAITS, FPDU_ENDS_STREAM, FPDU_FINDS_NO_WAY };
 
 struct stream_ops {
 	/* Gives the bytes read, 0 at the end of the stream, -EAGAIN or another error. */
@@ -146,6 +146,8 @@ void stream_receive(struct stream *stream);
 void stream_transmit(struct stream *stream);
 void stream_resume(struct stream *stream);
 void stream_unmute(struct stream *stream);
+/* The peer is out of reach. If a request is under way, it runs out of retries. */
+void stream_lose_way(struct stream *stream);
 
 /* Ends the stream and lets go of it, but leaves the QP's state and queues to the caller. */
 void stream_detach(struct stream *stream);
