@@ -19,10 +19,12 @@ foreach(folder src/base src/wire src/transport src/cm src/tap src/link src/contr
 	endif()
 endforeach()
 
+include(cmake/Install.cmake)
+
 if(NOHCA_TESTS)
 	enable_testing()
 	pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
-	foreach(folder tests/unit tests/sim tests/system tests/interop bench)
+	foreach(folder tests/unit tests/sim tests/system tests/interop tests/install bench)
 		if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
 			add_subdirectory(${folder})
 		endif()

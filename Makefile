@@ -1,6 +1,7 @@
 # A thin front for CMake. CONTRIBUTING.md describes the targets.
 
 BUILD ?= build
+PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 export CMAKE_GENERATOR ?= Ninja
 
@@ -12,6 +13,7 @@ endef
 PRODUCT_ONLY = $(if $(wildcard $(BUILD)/CMakeCache.txt),,-DNOHCA_TESTS=OFF)
 
 .PHONY: all demo test test-long interop bench lint format clean
+.PHONY: install uninstall tarball deb test-install test-debian test-aarch64
 .NOTPARALLEL:
 
 all:
@@ -48,6 +50,40 @@ bench:
 	@scripts/setup build demo test interop bench
 	$(call build_with,-DNOHCA_TESTS=ON)
 	@bench/run $(BUILD) $(ONLY)
+
+# Make does not expand a leading tilde, and not every shell does after "PREFIX=".
+prefix = $(if $(filter ~/%,$(firstword $(PREFIX))),$(subst ~/,$(HOME)/,$(PREFIX)),$(PREFIX))
+INSTALLED = bin/nohca lib/nohca libexec/nohca share/doc/nohca share/man/man1/nohca.1 \
+	share/bash-completion/completions/nohca
+
+# A manifest that sudo had left would fail the user's next installation.
+install: all
+	@umask 022 && DESTDIR="$(DESTDIR)" cmake --install $(BUILD) --prefix "$(prefix)"
+	@rm -f $(BUILD)/install_manifest.txt
+
+uninstall:
+	rm -rf $(foreach part,$(INSTALLED),"$(DESTDIR)$(prefix)/$(part)")
+
+tarball: all
+	@cd $(BUILD) && umask 022 && cpack -G TGZ
+
+deb:
+	@scripts/setup build package
+	$(call build_with,$(PRODUCT_ONLY))
+	@cd $(BUILD) && rm -f nohca_*.deb && umask 022 && cpack -G DEB
+
+test-install:
+	@scripts/setup build demo test package install
+	$(call build_with,-DNOHCA_TESTS=ON)
+	@TEST_LIMIT=3600 tests/system/harness/run $(BUILD) "$(CURDIR)/tests/install/clone_test.sh" "$(CURDIR)"
+
+test-debian: deb
+	@scripts/setup install debian
+	@tests/install/debian $(BUILD)/nohca_*.deb '$(ONLY)'
+
+test-aarch64:
+	@scripts/setup build aarch64
+	@tests/install/aarch64 $(BUILD)/aarch64 '$(ONLY)'
 
 lint:
 	@scripts/setup build test lint
