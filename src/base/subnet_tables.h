@@ -60,7 +60,8 @@ struct subnet_tables {
 	_Alignas(CACHE_LINE) struct port_table ports[SUBNET_PORTS];
 	_Atomic uint16_t unicast_top; /* LIDs above it have no route */
 	_Atomic uint8_t unicast[LID_FIRST_MULTICAST];
-	_Atomic uint16_t multicast[SUBNET_GROUPS][(SUBNET_PORTS + 15) / 16]; /* a bit for each port */
+	_Atomic uint16_t
+		multicast[SUBNET_GROUPS][(SUBNET_PORTS + 15) / 16]; /* a bit for each port */
 };
 
 static inline bool lid_is_unicast(uint16_t lid)
@@ -92,10 +93,10 @@ static inline bool port_has_lid(const struct port_table *port, uint16_t lid)
 	return lid_is_unicast(lid) && lid >> port->lmc == port->lid >> port->lmc;
 }
 
-/* Whether anything but subnet management crosses its cable. */
+/* Whether anything but subnet management crosses its cable. Data wakes an end that is ARMED. */
 static inline bool port_carries_data(const struct port_table *port)
 {
-	return port->state == PORT_ACTIVE && port->switch_state == PORT_ACTIVE;
+	return port->state == PORT_ACTIVE && port->switch_state >= PORT_ARMED;
 }
 
 /* Two keys match if they name the same partition and one at least is a full member's. */

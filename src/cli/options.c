@@ -111,6 +111,13 @@ static void take_address(struct options *options, const char *name, const char *
 		die("--%s '%s' is not the address of one host", name, value);
 }
 
+static void take_sm(struct options *options, const char *name, const char *value)
+{
+	if (strcmp(value, "builtin") != 0 && strcmp(value, "none") != 0)
+		die("--sm takes builtin or none, not '%s'", value);
+	options_forward(options, name, value);
+}
+
 static void take_netdev(struct options *options, const char *name, const char *value)
 {
 	/* The kernel would take the alias "eth0:1" for eth0. */
@@ -164,6 +171,7 @@ static const struct option_row rows[] = {
 	  "the node's address; lets nodes share a namespace (127.0.0.2 ...)" },
 	{ "netdev", "IFACE", take_netdev, FOR_RUN,
 	  "also reach other hosts through this interface; see SECURITY.md" },
+	{ "sm", "WHO", take_sm, FOR_RUN, "who manages an ib subnet: builtin or none" },
 	{ "speedup", "N", tap_take_speedup, FOR_RUN,
 	  "the fabric's connection timers run N times faster" },
 	{ "fault", "RULE", tap_take_fault, FOR_RUN | REPEATS,

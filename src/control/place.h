@@ -36,6 +36,8 @@ enum {
 /* The numbers of the device files, as a Linux host might have them. */
 enum { UVERBS_MAJOR = 231, UVERBS_FIRST_MINOR = 192, RDMA_CM_MAJOR = 10, RDMA_CM_MINOR = 121 };
 
+enum { UMAD_MAJOR = 231, UMAD_FIRST_MINOR = 0, ISSM_FIRST_MINOR = 64 };
+
 /* The descriptors that the daemon is started with. */
 enum { DAEMON_FOLDER_FD = 3, DAEMON_LISTENER_FD = 4 };
 

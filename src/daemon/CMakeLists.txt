@@ -5,7 +5,7 @@ pkg_check_modules(MNL REQUIRED IMPORTED_TARGET GLOBAL libmnl)
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "/main.c$")
 add_library(nohca_daemon STATIC ${sources})
-target_link_libraries(nohca_daemon PUBLIC nohca_control nohca_cm nohca_tap nohca_link
+target_link_libraries(nohca_daemon PUBLIC nohca_control nohca_cm nohca_subnet nohca_tap nohca_link
 		      PkgConfig::JANSSON PkgConfig::MNL)
 
 add_executable(nohcad main.c)

@@ -1,4 +1,5 @@
 #include "daemon/admission.h"
+#include "base/subnet_tables.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -338,6 +339,9 @@ static int create(const struct node_identity *id, struct run_options *options, s
 {
 	int error = node_add(id, netdev_fds_of(options->message), placed);
 
+	if (error == -EXFULL)
+		return run_refuse(options, "no room for node %s: fabric %s's switch has %d ports",
+				  id->name, fabric.name, SUBNET_PORTS - 1);
 	if (!error || !id->device.netdev || error == -EADDRINUSE)
 		return error;
 	return run_refuse(options, "cannot put node %s on --netdev %s: %s%s", id->name, id->netdev,

@@ -1,7 +1,7 @@
 /*
  * The daemon as the host of an ib fabric's subnet. The service comes before those that use it, so a
  * node has its ports in their node_added and node_removed hooks. When a port's table changes, every
- * service's port_changed hook is called.
+ * service's port_changed hook is called. Adding a node fails with -EXFULL if the switch is full.
  */
 #pragma once
 

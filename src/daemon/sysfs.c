@@ -1,97 +1,12 @@
 #include "daemon/sysfs.h"
 
-#include <endian.h>
-#include <errno.h>
-#include <fcntl.h>
 #include <rdma/ib_user_verbs.h>
 #include <rdma/rdma_user_cm.h>
-#include <stdarg.h>
-#include <stdio.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "control/folder.h"
 #include "control/place.h"
 #include "daemon/identity.h"
-
-#define DRAFT "sysfs.new" /* in the fabric's folder, where no program looks */
-
-enum { PATH_SIZE = 256 };
-
-/* Writes into one folder at a time. It keeps the first error, so one check serves. */
-struct tree {
-	char path[PATH_SIZE];
-	size_t length;
-	int error;
-	bool exists; /* and may have readers */
-};
-
-static void note(struct tree *tree, int result)
-{
-	if (result < 0 && !tree->error)
-		tree->error = -errno;
-}
-
-/* The path of `name` in the current folder, until the next call. */
-static const char *path_of(struct tree *tree, const char *name)
-{
-	snprintf(tree->path + tree->length, PATH_SIZE - tree->length, "/%s", name);
-	return tree->path;
-}
-
-static void enter(struct tree *tree, const char *name)
-{
-	const char *path = path_of(tree, name);
-
-	if (!tree->exists)
-		note(tree, mkdir(path, 0755));
-	tree->length = strlen(tree->path);
-}
-
-static void leave(struct tree *tree)
-{
-	tree->length = (char *)memrchr(tree->path, '/', tree->length) - tree->path;
-}
-
-PRINTF_LIKE(3) static void put(struct tree *tree, const char *name, const char *format, ...)
-{
-	const char *path = path_of(tree, name);
-	int fd = open(tree->exists ? DRAFT : path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0444);
-	va_list arguments;
-
-	note(tree, fd);
-	if (fd < 0)
-		return;
-	va_start(arguments, format);
-	note(tree, vdprintf(fd, format, arguments));
-	va_end(arguments);
-	close(fd);
-	if (tree->exists && rename(DRAFT, path) < 0)
-		unlink(DRAFT);
-}
-
-/* A NULL `line` stands for no file. */
-static void put_numbered(struct tree *tree, int number, const char *line)
-{
-	char name[sizeof "-2147483648"];
-
-	snprintf(name, sizeof name, "%d", number);
-	if (line)
-		put(tree, name, "%s\n", line);
-	else
-		unlink(path_of(tree, name));
-}
-
-static void put_gid(struct tree *tree, int index, const struct gid *gid)
-{
-	char prefix[GUID_TEXT_SIZE], suffix[GUID_TEXT_SIZE], line[2 * GUID_TEXT_SIZE];
-	uint64_t halves[2];
-
-	memcpy(halves, gid, sizeof halves);
-	snprintf(line, sizeof line, "%s:%s", guid_text(be64toh(halves[0]), prefix),
-		 guid_text(be64toh(halves[1]), suffix));
-	put_numbered(tree, index, line);
-}
+#include "daemon/sysfs_tree.h"
 
 static bool is_iwarp(const struct node_identity *id)
 {
@@ -163,7 +78,8 @@ static void put_adapter(struct tree *tree, const struct node_identity *id)
 	put(tree, "hca_type", "nohca\n");
 	put(tree, "board_id", "nohca\n");
 	put(tree, "hw_rev", "0\n");
-	put_port(tree, id);
+	if (id->device.kind != DEVICE_IB)
+		put_port(tree, id);
 	leave(tree);
 	leave(tree);
 }
@@ -193,29 +109,20 @@ static void put_classes(struct tree *tree, const struct node_identity *id)
 	leave(tree);
 }
 
-/* Only privilege makes a device file. These fill the listing; the kernel face does the rest. */
 static void put_device_files(struct tree *tree)
 {
 	enter(tree, "dev");
 	enter(tree, "infiniband");
-	note(tree, symlink("/dev/null", path_of(tree, "uverbs0")));
-	note(tree, symlink("/dev/null", path_of(tree, "rdma_cm")));
+	put_device_file(tree, "uverbs0");
+	put_device_file(tree, "rdma_cm");
 	leave(tree);
 	leave(tree);
-}
-
-static const char *root_name(const struct node *node, char name[PLACE_ENTRY_SIZE])
-{
-	snprintf(name, PLACE_ENTRY_SIZE, PLACE_NODE_FORMAT, node->object.number);
-	return name;
 }
 
 int sysfs_create(struct node *node)
 {
-	struct tree tree = { .path = ".", .length = 1 };
-	char name[PLACE_ENTRY_SIZE];
+	struct tree tree = tree_of(node, false);
 
-	enter(&tree, root_name(node, name));
 	put_classes(&tree, &node->id);
 	put_device_files(&tree);
 	if (tree.error)
@@ -225,16 +132,14 @@ int sysfs_create(struct node *node)
 
 void sysfs_update(struct node *node)
 {
-	struct tree tree = { .path = ".", .length = 1, .exists = true };
-	char name[PLACE_ENTRY_SIZE];
+	struct tree tree = tree_of(node, true);
 
-	enter(&tree, root_name(node, name));
 	put_classes(&tree, &node->id);
 }
 
 void sysfs_remove(struct node *node)
 {
-	char name[PLACE_ENTRY_SIZE];
+	struct tree tree = tree_of(node, true);
 
-	folder_remove(root_name(node, name));
+	folder_remove(tree.path);
 }

@@ -1,6 +1,6 @@
 /*
  * What a node's programs see of /sys and /dev: a tree of plain files in the fabric's folder, to
- * which the kernel face redirects them.
+ * which the kernel face redirects them. An InfiniBand port is left to subnet_sysfs.h.
  */
 #pragma once
 

@@ -8,8 +8,7 @@
 #include "base/subnet_tables.h"
 #include "base/timer.h"
 #include "subnet/packet.h"
-
-enum { NODE_DESCRIPTION_SIZE = 64 };
+#include "wire/smp.h"
 
 struct subnet;
 struct subnet_port;
@@ -43,13 +42,19 @@ MUST_USE int subnet_create(const struct subnet_config *config, struct subnet **s
 /* It must have no adapters and no agents left. */
 void subnet_destroy(struct subnet *subnet);
 
-/* Plugs a new adapter in. -ENOSPC if the switch is full, -EEXIST if the GUID is in use. */
+/* As if the power had been off: all that a manager has set is forgotten. */
+void subnet_reset(struct subnet *subnet);
+
+/*
+ * Plugs a new adapter in, where it was before if it can be. -ENOSPC if the switch is full, -EEXIST
+ * if the GUID is in use. Neither this nor removing calls port_changed.
+ */
 MUST_USE int subnet_port_add(struct subnet *subnet, uint64_t guid, const char *description,
 			     void *context, struct subnet_port **port);
 /* It must have no agents left. */
 void subnet_port_remove(struct subnet_port *port);
 
-/* NULL if there is no adapter at that number. */
+/* NULL if there is no adapter at that number. Number 0 is the switch's own port. */
 struct subnet_port *subnet_port_at(struct subnet *subnet, uint8_t number);
 uint8_t subnet_port_number(const struct subnet_port *port);
 const struct port_table *subnet_port_table(const struct subnet_port *port);
@@ -63,6 +68,26 @@ void subnet_port_set_manager(struct subnet_port *port, bool present);
 
 /* Copies the packet, and takes it through the switch from a timer that is due at once. */
 void subnet_carry(struct subnet *subnet, const struct subnet_packet *packet);
+
+/* Does not wait for that timer with the packets of QP 0, nor with those that they cause. */
+void subnet_settle(struct subnet *subnet);
+
+/* MADs, by what became of them. */
+#define SUBNET_COUNTERS(X)                                                                         \
+	X(mads_sent)                                                                               \
+	X(dropped_no_route)                                                                        \
+	X(dropped_bad_key)                                                                         \
+	X(dropped_malformed)                                                                       \
+	X(dropped_unclaimed)                                                                       \
+	X(dropped_no_memory)
+
+struct subnet_counters {
+#define X(name) uint64_t name;
+	SUBNET_COUNTERS(X)
+#undef X
+};
+
+const struct subnet_counters *subnet_counters(const struct subnet *subnet);
 
 /* The port that the packet would reach now, or SUBNET_NO_PORT. */
 uint8_t subnet_destination(const struct subnet *subnet, const struct subnet_packet *packet);

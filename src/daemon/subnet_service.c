@@ -1,0 +1,288 @@
+/* The subnet is made with the first node of an ib fabric, and goes with the last. */
+#include "daemon/subnet_service.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/os.h"
+#include "base/shared_memory.h"
+#include "daemon/cable.h"
+#include "daemon/fabric.h"
+#include "daemon/identity.h"
+#include "daemon/run.h"
+#include "daemon/service.h"
+#include "daemon/subnet_sysfs.h"
+#include "subnet/manager.h"
+
+#define SWITCH_GUID ((uint64_t)DEVICE_VENDOR_ID << 40 | 1)
+
+struct attachment {
+	struct node *node;
+	const struct device_info *device;
+	struct subnet_port *port;
+	struct shown_port shown;
+};
+
+/* A node's. */
+struct attachments {
+	uint32_t count;
+	struct attachment of[CORE_MAX_ADAPTERS];
+};
+
+static struct subnet *subnet;
+static struct subnet_tables *tables;
+static int tables_fd = -1;
+static unsigned attached_count;
+static struct manager *manager;
+static bool manager_is_chosen;
+static struct timer route_news;
+
+struct subnet_port *node_port(const struct node *node, uint32_t adapter_index)
+{
+	const struct attachments *attachments = node->state[SERVICE_SUBNET];
+
+	return attachments && adapter_index < attachments->count
+		       ? attachments->of[adapter_index].port
+		       : NULL;
+}
+
+struct node *node_at_port(uint8_t number)
+{
+	struct subnet_port *port = subnet ? subnet_port_at(subnet, number) : NULL;
+	struct attachment *attachment = port ? subnet_port_context(port) : NULL;
+
+	return attachment ? attachment->node : NULL;
+}
+
+const struct subnet_tables *fabric_tables(void)
+{
+	return tables;
+}
+
+int fabric_tables_fd(void)
+{
+	return tables_fd;
+}
+
+static void on_port_changed(void *context, unsigned events)
+{
+	struct attachment *attachment = context;
+
+	subnet_sysfs_update(attachment->node, attachment->device,
+			    subnet_port_table(attachment->port), &attachment->shown);
+	services_call(port_changed, attachment->node, attachment->device->index, events);
+}
+
+static void tell_of_routes(struct timer *timer)
+{
+	(void)timer;
+	services_call(routes_changed, );
+}
+
+/* Once for many changes, and never while a node is half gone. */
+static void on_routes_changed(void)
+{
+	timer_start(&loop_timers, &route_news, 0);
+}
+
+static struct port_traffic traffic_of(void *context)
+{
+	const struct attachment *attachment = context;
+
+	return adapter_traffic(attachment->node, attachment->device->index);
+}
+
+static const struct subnet_host host = { os_now_ns, subnet_wire_transmit, on_port_changed,
+					 on_routes_changed, traffic_of };
+
+static void dismiss_manager(void)
+{
+	if (manager)
+		manager_stop(manager);
+	manager = NULL;
+}
+
+static void close_subnet(void)
+{
+	dismiss_manager();
+	if (subnet)
+		subnet_destroy(subnet);
+	timer_stop(&loop_timers, &route_news);
+	shared_memory_unmap(tables, sizeof *tables);
+	control_close_fd(&tables_fd);
+	subnet = NULL;
+	tables = NULL;
+	manager_is_chosen = false;
+}
+
+static int open_subnet(void)
+{
+	void *mapping = NULL;
+	int fd = shared_memory_publish("nohca-subnet", sizeof *tables, &mapping);
+
+	if (fd < 0)
+		return fd;
+	tables_fd = fd;
+	tables = mapping;
+	timer_init(&route_news, tell_of_routes);
+	return subnet_create(&(struct subnet_config){ &host, &loop_timers, tables, SWITCH_GUID },
+			     &subnet);
+}
+
+static int attach(struct node *node, const struct device_info *device)
+{
+	struct attachments *attachments = node->state[SERVICE_SUBNET];
+	struct attachment *attachment = &attachments->of[attachments->count];
+	char description[sizeof node->id.name + sizeof device->name];
+	int error;
+
+	*attachment = (struct attachment){ .node = node, .device = device };
+	snprintf(description, sizeof description, "%s %s", node->id.name, device->name);
+	error = subnet_port_add(subnet, device->guid, description, attachment, &attachment->port);
+	if (error)
+		return error;
+	attachments->count++;
+	attached_count++;
+	return subnet_sysfs_create(node, device, subnet_port_table(attachment->port),
+				   &attachment->shown);
+}
+
+static void node_removed(struct node *node)
+{
+	struct attachments *attachments = node->state[SERVICE_SUBNET];
+
+	for (uint32_t i = 0; attachments && i < attachments->count; i++) {
+		subnet_port_remove(attachments->of[i].port);
+		attached_count--;
+	}
+	free(attachments);
+	node->state[SERVICE_SUBNET] = NULL;
+	if (!attached_count)
+		close_subnet();
+}
+
+static int node_added(struct node *node)
+{
+	int error;
+
+	if (node->id.device.kind != DEVICE_IB)
+		return 0;
+	node->state[SERVICE_SUBNET] = calloc(1, sizeof(struct attachments));
+	if (!node->state[SERVICE_SUBNET])
+		return -ENOMEM;
+	error = subnet ? 0 : open_subnet();
+	if (!error)
+		error = attach(node, &node->id.device);
+	if (error)
+		node_removed(node);
+	return error == -ENOSPC && attached_count == SUBNET_PORTS - 1 ? -EXFULL : error;
+}
+
+static void node_changed(struct node *node)
+{
+	for (uint32_t i = 0; node_port(node, i); i++)
+		subnet_port_set_cable(node_port(node, i), !cable_is_pulled(node));
+}
+
+static int choose_manager(struct run *run, struct run_options *options)
+{
+	const char *given = run_option(options, "sm", NULL);
+	bool builtin = !given || strcmp(given, "none") != 0;
+	int company;
+
+	if (manager_is_chosen && builtin == (manager != NULL))
+		return 0;
+	company = manager_is_chosen ? run_has_company(run) : 0;
+	if (company > 0 && given)
+		return run_refuse(options, "--sm %s contradicts fabric %s, in use with --sm %s",
+				  given, fabric.name, manager ? "builtin" : "none");
+	if (company)
+		return MIN_OF(company, 0);
+	dismiss_manager();
+	if (manager_is_chosen)
+		subnet_reset(subnet);
+	manager_is_chosen = true;
+	return builtin ? manager_start(subnet, &loop_timers, os_now_ns, &manager) : 0;
+}
+
+/* Under the built-in manager a command finds its port ACTIVE, even in sysfs. */
+static int run_starting(struct run *run, struct run_options *options)
+{
+	int error;
+
+	if (!node_port(run->node, 0))
+		return run_option(options, "sm", NULL)
+			       ? run_refuse(options, "--sm needs --device ib, but fabric %s is %s",
+					    fabric.name, device_kind_name(fabric.kind))
+			       : 0;
+	error = choose_manager(run, options);
+	if (!error)
+		subnet_settle(subnet);
+	return error;
+}
+
+static json_t *describe_port(const struct attachment *attachment)
+{
+	const struct port_table *table = subnet_port_table(attachment->port);
+
+	return json_pack("{ss ss si si si}", "device", attachment->device->name, "state",
+			 port_state_name(table->state), "lid", table->lid, "sm_lid", table->sm_lid,
+			 "switch_port", subnet_port_number(attachment->port));
+}
+
+static void node_status(const struct node *node, json_t *status)
+{
+	const struct attachments *attachments = node->state[SERVICE_SUBNET];
+	json_t *ports;
+
+	if (!attachments)
+		return;
+	ports = json_array();
+	for (uint32_t i = 0; i < attachments->count; i++)
+		json_array_append_new(ports, describe_port(&attachments->of[i]));
+	json_object_set_new(status, "ports", ports);
+}
+
+/* Of several programs that have opened issm, the master is the one that its own port obeys. */
+static json_t *describe_manager(void)
+{
+	const struct node *found = NULL;
+
+	if (manager)
+		return json_string("builtin");
+	for (int number = 1; number < SUBNET_PORTS; number++) {
+		const struct port_table *port = &tables->ports[number];
+
+		if (port->capabilities & PORT_IS_SM && (!found || port_has_lid(port, port->sm_lid)))
+			found = node_at_port((uint8_t)number);
+	}
+	return found ? json_sprintf("on node %s", found->id.name) : json_string("none");
+}
+
+static void fabric_status(json_t *status)
+{
+	char guid[GUID_TEXT_SIZE];
+	json_t *counters;
+
+	if (!subnet)
+		return;
+	counters = json_object();
+#define X(name)                                                                                    \
+	json_object_set_new(counters, #name,                                                       \
+			    json_integer((json_int_t)subnet_counters(subnet)->name));
+	SUBNET_COUNTERS(X)
+#undef X
+	json_object_set_new(status, "subnet",
+			    json_pack("{so ss si so}", "manager", describe_manager(), "switch_guid",
+				      guid_text(SWITCH_GUID, guid), "switch_lid",
+				      tables->ports[0].lid, "counters", counters));
+}
+
+const struct service subnet_service = {
+	.node_added = node_added,
+	.node_changed = node_changed,
+	.node_removed = node_removed,
+	.run_starting = run_starting,
+	.node_status = node_status,
+	.fabric_status = fabric_status,
+};

@@ -1,0 +1,1 @@
+nohca_layer(subnet nohca_wire)

@@ -1,0 +1,57 @@
+/*
+ * Traps to the subnet manager. A port repeats its latest for a few seconds, or until that is
+ * repressed. A manager that misses one learns the same from its next sweep.
+ */
+#include "subnet/state.h"
+
+#define TRAP_TIMEOUT_NS NS_PER_S
+enum { TRAP_RETRIES = 3 };
+
+static void send_trap(struct subnet_port *port, struct notice notice)
+{
+	const struct port_info *info = &port->own.info;
+	struct smp smp = { .base_version = MAD_BASE_VERSION,
+			   .mgmt_class = MAD_CLASS_SMP,
+			   .class_version = SMP_CLASS_VERSION,
+			   .method = MAD_METHOD_TRAP,
+			   .attribute = SMP_NOTICE,
+			   .m_key = info->m_key };
+	uint8_t mad[MAD_SIZE];
+
+	if (!info->sm_lid)
+		return;
+	mad_agent_cancel(&port->traps, port->trap_tid);
+	smp.tid = port->trap_tid = mad_agent_next_tid(&port->traps);
+	notice.is_generic = true;
+	notice.producer = is_switch(port) ? NODE_TYPE_SWITCH : NODE_TYPE_ADAPTER;
+	notice.issuer_lid = info->lid;
+	notice_encode(&notice, smp.data);
+	smp_encode(&smp, mad);
+	if (mad_agent_send(&port->traps, &(struct mad_message){ .address = { .lid = info->sm_lid },
+								.bytes = mad,
+								.size = sizeof mad,
+								.timeout_ns = TRAP_TIMEOUT_NS,
+								.retries = TRAP_RETRIES }))
+		port->subnet->counters.dropped_no_memory++;
+}
+
+/* One trap stands for all changes until the manager clears the bit, as it does before it looks. */
+void trap_link_changed(struct subnet *subnet)
+{
+	struct subnet_port *own = &subnet->ports[SWITCH_PORT];
+
+	if (subnet->switch_info.port_changed)
+		return;
+	subnet->switch_info.port_changed = true;
+	send_trap(own, (struct notice){ .type = NOTICE_URGENT,
+					.trap = TRAP_LINK_CHANGED,
+					.switch_lid = own->own.info.lid });
+}
+
+void trap_capabilities_changed(struct subnet_port *port)
+{
+	send_trap(port, (struct notice){ .type = NOTICE_INFORMATION,
+					 .trap = TRAP_CAPABILITIES_CHANGED,
+					 .port_lid = port->own.info.lid,
+					 .capabilities = port->own.info.capabilities });
+}
