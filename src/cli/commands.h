@@ -6,4 +6,6 @@
 int command_run(struct options *options);
 int command_wait(struct options *options);
 int command_status(struct options *options);
+int command_fault(struct options *options);
+int command_trace(struct options *options);
 int command_link(struct options *options);

@@ -17,6 +17,19 @@ static const struct command commands[] = {
 	{ "status", FOR_STATUS, "", "show a fabric's nodes, processes, QPs and connections",
 	  "It starts no daemon: a fabric that nobody uses is shown as not running.",
 	  command_status },
+	{ "fault", FOR_FAULT, "add RULE | list | clear", "break things on a live fabric",
+	  "A rule is ACTION TARGET [KEY=VALUE...], in any letter case:\n"
+	  "  drop|duplicate|delay|reorder|corrupt  REQ|REP|RTU|DREQ...|cm|sa|data|ack  by=200ms\n"
+	  "  close|reset|delay                     MPA_REQ|MPA_REP|data, on iwarp      by=200ms\n"
+	  "  kill|unplug                           the sender of any of those          for=2s\n"
+	  "  fail                                  ibv_reg_mr ...                      "
+	  "errno=ENOMEM\n"
+	  "  fail                                  completion          status=RETRY_EXC_ERR\n"
+	  "Each also takes nth=N, count=N, rate=1%, from=NODE and to=NODE.",
+	  command_fault },
+	{ "trace", FOR_TRACE, "", "follow a live fabric's connections as a ladder",
+	  "It may be started before the programs, and goes on until it is interrupted.",
+	  command_trace },
 	{ "link", FOR_LINK, "NODE down|up", "pull a node's cable, or plug it in again",
 	  "While it is out the port is down, and sends to and from the node run out of\n"
 	  "retries. On ib the port comes back through INIT, by the subnet manager's hand.",

@@ -12,7 +12,11 @@
 #include "control/device_kind.h"
 #include "control/place.h"
 
-enum { FOR_ALL = FOR_RUN | FOR_WAIT | FOR_STATUS | FOR_LINK, REPEATS = 1 << 16, HELP_COLUMN = 20 };
+enum {
+	FOR_ALL = FOR_RUN | FOR_WAIT | FOR_STATUS | FOR_LINK | FOR_FAULT | FOR_TRACE,
+	REPEATS = 1 << 16,
+	HELP_COLUMN = 20
+};
 
 #define LONGEST_TIMEOUT_S 1e9
 
@@ -142,6 +146,12 @@ static void take_timeout(struct options *options, const char *name, const char *
 	options->timeout_text = value;
 }
 
+static void take_seed(struct options *options, const char *name, const char *value)
+{
+	(void)name;
+	options->seed = value;
+}
+
 #define SWITCH(field)                                                                              \
 	static void take_##field(struct options *options, const char *name, const char *value)     \
 	{                                                                                          \
@@ -156,7 +166,7 @@ SWITCH(help)
 
 static const struct option_row rows[] = {
 	{ "timeout", "S", take_timeout, FOR_WAIT, "give up after S seconds (default: never)" },
-	{ "json", NULL, take_json, FOR_STATUS, "print JSON" },
+	{ "json", NULL, take_json, FOR_STATUS | FOR_FAULT, "print JSON" },
 	{ "device", "KIND", take_device, FOR_ALL, "kind of adapter: roce, iwarp or ib" },
 	{ "name", "NAME", take_name, FOR_RUN, "device name (default nohca0)" },
 	{ "fabric", "NAME", take_fabric, FOR_ALL,
@@ -166,6 +176,8 @@ static const struct option_row rows[] = {
 	{ "node", "NAME", take_node, FOR_RUN,
 	  "be this host of the fabric (default: one per network namespace)" },
 	{ "node", "NAME", take_node, FOR_WAIT | FOR_STATUS, "look at this node only" },
+	{ "node", "NAME", take_node, FOR_FAULT | FOR_TRACE,
+	  "only what this node sends or receives" },
 	{ "node", "NAME", take_node, FOR_LINK, "the same as NODE" },
 	{ "address", "IP", take_address, FOR_RUN,
 	  "the node's address; lets nodes share a namespace (127.0.0.2 ...)" },
@@ -175,9 +187,10 @@ static const struct option_row rows[] = {
 	{ "speedup", "N", tap_take_speedup, FOR_RUN,
 	  "the fabric's connection timers run N times faster" },
 	{ "fault", "RULE", tap_take_fault, FOR_RUN | REPEATS,
-	  "drop|duplicate|delay|reorder a CM message: 'drop RTU nth=1'" },
+	  "break something: 'drop RTU nth=1'; see 'nohca fault --help'" },
 	{ "seed", "N", tap_take_seed, FOR_RUN,
 	  "repeat QP numbers, and the decisions of rules with a rate=" },
+	{ "seed", "N", take_seed, FOR_FAULT, "repeat the decisions of rules with a rate=" },
 	{ "trace", NULL, tap_take_trace, FOR_RUN, "connection ladder on standard error" },
 	{ "pcap", "FILE", tap_take_pcap, FOR_RUN, "capture the CM's packets, for Wireshark" },
 	{ "help", NULL, take_help, FOR_ALL, "show this help" },

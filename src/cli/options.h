@@ -4,7 +4,15 @@
 #include "base/timer.h"
 #include "control/core_messages.h"
 
-enum command_id { FOR_RUN = 1 << 0, FOR_WAIT = 1 << 1, FOR_STATUS = 1 << 2, FOR_LINK = 1 << 6 };
+enum command_id {
+	FOR_RUN = 1 << 0,
+	FOR_WAIT = 1 << 1,
+	FOR_STATUS = 1 << 2,
+	FOR_LINK = 1 << 6,
+	FOR_FAULT = 1 << 10,
+	FOR_TRACE = 1 << 11,
+	FOR_EXPLORE = 1 << 12
+};
 
 struct options {
 	bool help, json, private;
@@ -12,6 +20,7 @@ struct options {
 	enum device_kind kind;
 	uint64_t timeout_ns; /* or TIME_NEVER */
 	const char *timeout_text;
+	const char *seed; /* of `fault add` */
 
 	/* The node's options, and those for the daemon's services with their descriptors. */
 	struct core_run_request request;

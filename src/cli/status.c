@@ -1,18 +1,18 @@
 /* nohca status. The daemon gives JSON, and the text is made from that, so the two always agree. */
+#include "cli/status.h"
+
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "cli/commands.h"
 #include "cli/render.h"
 #include "cli/report.h"
-#include "cli/session.h"
 #include "control/connection.h"
 
-static json_t *fetch_status(const struct session *session)
+json_t *status_ask(const struct session *session, const struct control_message *request)
 {
 	struct control_message reply = { 0 };
-	int error = control_exchange(session->fd, &(struct control_message){ .type = CORE_STATUS },
-				     &reply);
+	int error = control_exchange(session->fd, request, &reply);
 	json_error_t problem;
 	json_t *status;
 	FILE *file;
@@ -53,7 +53,7 @@ int command_status(struct options *options)
 		die("'status' takes only options, but was given '%s'", options->operands[0]);
 	session_open(&session, options, false);
 	if (session.fd >= 0)
-		status = fetch_status(&session);
+		status = status_ask(&session, &(struct control_message){ .type = CORE_STATUS });
 	else
 		status = json_pack("{ss sb s[]}", "fabric", session.fabric, "running", false,
 				   "nodes");

@@ -14,6 +14,7 @@
 #include <sys/socket.h>
 
 #include "base/os.h"
+#include "cli/follow.h"
 #include "cli/report.h"
 #include "control/tap_messages.h"
 #include "tap/fault_set.h"
@@ -149,7 +150,7 @@ static void *copy_stream(void *unused)
 		if (message.type == TAP_FRAME)
 			write_frame(&body.frame, message.size);
 		else if (message.type == TAP_TRACE)
-			fprintf(stderr, "nohca %.*s\n", (int)message.size, body.text);
+			follow_print_line(stderr, "nohca ", body.text, message.size);
 		else
 			complain("%.*s", (int)message.size, body.text);
 	}

@@ -118,6 +118,18 @@ struct client *adapter_with_idle_qp(const struct node *node, uint32_t qpn)
 		       : NULL;
 }
 
+struct client *adapter_of_qpn(const struct node *node, uint32_t qpn)
+{
+	const struct endpoint *endpoint = switchboard_of(node)->slots[qpn_slot(qpn)];
+
+	return endpoint ? endpoint->client : NULL;
+}
+
+void adapter_count_bad_icrc(const struct node *node)
+{
+	switchboard_of(node)->departed.dropped_bad_icrc++;
+}
+
 void adapter_notify(struct client *adapter, const struct control_message *notice)
 {
 	endpoint_notify(endpoint_of(adapter), notice);

@@ -20,4 +20,8 @@ bool adapters_are_reviewing(void);
 
 /* The adapter that has an RC QP of that number which is not past RTR, or NULL. */
 struct client *adapter_with_idle_qp(const struct node *node, uint32_t qpn);
+/* The process that has a QP number of the node, or NULL. */
+struct client *adapter_of_qpn(const struct node *node, uint32_t qpn);
+/* For a packet to the daemon's own QP. */
+void adapter_count_bad_icrc(const struct node *node);
 void adapter_notify(struct client *adapter, const struct control_message *notice);

@@ -18,6 +18,12 @@ enum {
 };
 
 static bool any_dropped;
+static struct client *being_served;
+
+struct client *client_being_served(void)
+{
+	return being_served;
+}
 
 void client_drop(struct client *client)
 {
@@ -53,6 +59,9 @@ static const struct handler *find_handler(const struct client *client, uint32_t 
 
 	if (!service || client->greeted == (type == CORE_HELLO))
 		return NULL;
+	for (size_t i = 0; i < service->cli_handler_count; i++)
+		if (service->cli_handlers[i].type == type)
+			return &service->cli_handlers[i];
 	if (id != SERVICE_CORE && !client->run)
 		return NULL;
 	for (size_t i = 0; i < service->handler_count; i++)
@@ -65,11 +74,13 @@ static void dispatch(struct client *client, struct control_message *message)
 {
 	const struct handler *handler = find_handler(client, message->type);
 
+	being_served = client;
 	if (handler && message->size >= handler->size &&
 	    message->size <= MAX_OF(handler->size, handler->max_size))
 		handler->handle(client, message);
 	else
 		client_drop(client);
+	being_served = NULL;
 	control_close_fds(message);
 }
 

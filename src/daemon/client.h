@@ -49,5 +49,8 @@ MUST_USE int client_open_notices(struct client *client, int fd);
 /* Handles what the client has sent so far. Not for use from one of its own handlers. */
 void client_drain(struct client *client);
 
+/* The client whose message is being handled, or NULL. */
+struct client *client_being_served(void);
+
 /* Frees the clients that were dropped. */
 void clients_reap(void);

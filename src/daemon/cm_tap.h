@@ -1,7 +1,8 @@
 /*
  * The tap: every CM packet passes here, to be judged by the fault rules, drawn in the ladders and
  * written to the captures of the runs that it concerns. Those are its sender's and its recipient's
- * run, and the runs that they are nested in. An `owner` is a run's id, or 0.
+ * run, and the runs that they are nested in, and the fabric has its own. An `owner` is a run's id,
+ * or 0.
  */
 #pragma once
 
@@ -16,13 +17,19 @@ struct tapped_packet {
 	uint32_t to_node;	    /* its number, since the node may go while the packet is late */
 	uint32_t exit_node;	    /* or else that of the node whose interface it leaves by */
 	uint64_t sender, recipient; /* owners */
+	bool is_corrupt;
 };
 
 /* The --seed of the run, or of the nearest that it is nested in. False if none was given one. */
 bool cm_tap_given_seed(const struct run *run, uint64_t *seed);
 
-/* False while no run has a rule, a trace or a capture. The rest may then be skipped. */
+/* A run's own rules, with their counts of matches and hits. NULL if it has none. */
+const struct fault_set *cm_tap_faults_of(const struct run *run);
+
+/* False while nobody has a rule, a trace or a capture. The rest may then be skipped. */
 bool cm_tap_is_on(void);
+
+bool cm_tap_may_kill(unsigned kind);
 
 /* `mad` is the packet's, decoded. */
 struct fault_verdict cm_tap_judge(const struct tapped_packet *packet, const struct cm_mad *mad,
@@ -40,6 +47,11 @@ struct tap_parties {
 
 bool cm_tap_has_rule_for(struct tap_parties parties, unsigned kind);
 bool cm_tap_captures(struct tap_parties parties);
+/*
+ * Asks the rules, and draws nothing. It kills and unplugs as they say, except for data and ACKs.
+ * If the facts name no process, the client that is being served is taken for the sender.
+ */
+struct fault_verdict cm_tap_decide(struct tap_parties parties, const struct packet_facts *facts);
 /* Data is drawn only if a rule strikes it. */
 struct fault_verdict cm_tap_judge_arrow(struct tap_parties parties,
 					const struct packet_facts *facts,

@@ -4,6 +4,7 @@
 #include <assert.h>
 
 #include "base/os.h"
+#include "daemon/adapter_service.h"
 #include "daemon/cable.h"
 #include "daemon/cm_remote.h"
 #include "daemon/cm_second_try.h"
@@ -65,6 +66,12 @@ void cm_wire_flush(void)
 	schedule();
 }
 
+void cm_wire_deliver_due(void)
+{
+	timer_queue_run(&arrivals, os_now_ns());
+	schedule();
+}
+
 static void arrival_due(struct timer *timer)
 {
 	(void)timer;
@@ -83,6 +90,29 @@ void cm_wire_stop(void)
 	schedule();
 }
 
+struct sender_search {
+	uint32_t local_id;
+	pid_t pid;
+};
+
+static void consider_sender(void *argument, const struct cm_connection_status *connection)
+{
+	struct sender_search *search = argument;
+
+	if (connection->local_id == search->local_id)
+		search->pid = cm_ids_pid(connection->id);
+}
+
+/* It walks all the node's connections, so it is done only for a rule that needs it. */
+static pid_t find_sender(const struct node *from, const struct cm_mad *mad)
+{
+	struct sender_search search = { .local_id = mad->local_id };
+
+	if (from && cm_tap_may_kill(mad->kind))
+		cm_node_each_connection(cm_station_of(from)->core, consider_sender, &search);
+	return search.pid;
+}
+
 /* One of the nodes may be NULL. */
 static struct fault_verdict pass_tap(struct tapped_packet *tapped, const struct node *from,
 				     const struct node *to)
@@ -99,9 +129,13 @@ static struct fault_verdict pass_tap(struct tapped_packet *tapped, const struct 
 		.kind = mad.kind,
 		.from = from ? from->id.name : address_text(&tapped->packet.source, address),
 		.to = to ? to->id.name : address_text(&tapped->packet.destination, address),
+		.sender_pid = find_sender(from, &mad),
 	};
 	struct fault_verdict verdict = cm_tap_judge(tapped, &mad, &facts);
 
+	tapped->is_corrupt = verdict.corrupt;
+	if (verdict.corrupt && to)
+		adapter_count_bad_icrc(to);
 	if (verdict.drop)
 		cm_tap_capture(tapped);
 	return verdict;

@@ -17,5 +17,8 @@ void cm_wire_take(struct cm_station *to, const struct cm_packet *packet, uint32_
 /* Delivers what is due, and the answers to that. Not for use from a callback of the core. */
 void cm_wire_flush(void);
 
+/* The same without the answers. */
+void cm_wire_deliver_due(void);
+
 /* Packets that had no node to go to, or no room to wait. */
 uint64_t cm_wire_losses(void);

@@ -185,13 +185,14 @@ void iw_line_overhear_end(struct iw_line *line, enum iw_side side, bool by_reset
 }
 
 struct fault_verdict iw_line_judge(const struct iw_line *line, enum iw_side sender,
-				   const struct mpa_frame *frame)
+				   pid_t sender_pid, const struct mpa_frame *frame)
 {
 	char description[LADDER_LINE_SIZE] = "an FPDU";
 	const struct packet_facts facts = {
 		.kind = frame ? PACKET_MPA_REQ + frame->kind : PACKET_DATA,
 		.from = line->ends[sender].name,
 		.to = line->ends[iw_other_side(sender)].name,
+		.sender_pid = sender_pid,
 	};
 	const struct ladder_arrow arrow = {
 		.label = frame ? mpa_kind_name(frame->kind) : "data",

@@ -58,7 +58,7 @@ void iw_line_overhear_end(struct iw_line *line, enum iw_side side, bool by_reset
 
 /* Asks the rules about a frame, which is drawn, or with NULL about an FPDU. */
 struct fault_verdict iw_line_judge(const struct iw_line *line, enum iw_side sender,
-				   const struct mpa_frame *frame);
+				   pid_t sender_pid, const struct mpa_frame *frame);
 void iw_line_note(const struct iw_line *line, enum iw_side side, const char *text);
 
 /* The enum stream_tap bits for that side's adapter. */

@@ -92,7 +92,10 @@ static void plan_cut(struct iw_socket *socket, const struct fault_verdict *verdi
 struct fault_verdict iw_socket_judge(struct iw_socket *socket, enum iw_side sender,
 				     const struct mpa_frame *frame)
 {
-	struct fault_verdict verdict = iw_line_judge(socket->line, sender, frame);
+	const struct client *owner =
+		sender == socket->side ? adapter_of_qpn(socket->node, socket->name.qpn) : NULL;
+	struct fault_verdict verdict =
+		iw_line_judge(socket->line, sender, owner ? owner->pid : 0, frame);
 
 	if (verdict.drop)
 		socket->cut = verdict.cut;

@@ -33,6 +33,8 @@ struct handler {
 struct service {
 	const struct handler *handlers; /* outside the core, called only for clients with a run */
 	size_t handler_count;
+	const struct handler *cli_handlers; /* and these for any client */
+	size_t cli_handler_count;
 
 	int (*start)(void);
 	void (*stop)(void); /* after the last node has gone */

@@ -158,18 +158,18 @@ static int write_json(int fd, const json_t *json)
 	return whole ? 0 : -ENOMEM;
 }
 
-int status_report(void)
+int status_file_of(json_t *answer)
 {
 	int fd = memfd_create("nohca-status", MFD_CLOEXEC);
-	json_t *status;
-	int error;
+	int error = fd < 0 ? -errno : write_json(fd, answer);
 
-	if (fd < 0)
-		return -errno;
-	status = fabric_status();
-	error = write_json(fd, status);
-	json_decref(status);
+	json_decref(answer);
 	if (error)
-		close(fd);
+		control_close_fd(&fd);
 	return error ? error : fd;
+}
+
+int status_report(void)
+{
+	return status_file_of(fabric_status());
 }

@@ -1,11 +1,9 @@
-/*
- * The words of a rule come from tables, which also supply the lists in error messages. A word of
- * the rule language that this version cannot carry out is refused as such, not as a misspelling.
- */
+/* The words of a rule come from tables, which also supply the lists in error messages. */
 #include "tap/fault_rule.h"
 
 #include <ctype.h>
 #include <errno.h>
+#include <infiniband/verbs.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -16,35 +14,77 @@
 #define MAD_KINDS ((1U << CM_MAD_KINDS) - 1)
 #define CM_KINDS (MAD_KINDS | 1U << PACKET_MPA_REQ | 1U << PACKET_MPA_REP)
 
-enum { TARGET_CM = PACKET_KIND_COUNT, TARGET_COUNT };
-enum key { KEY_BY, KEY_NTH, KEY_COUNT, KEY_RATE, KEY_FROM, KEY_TO, KEYS };
+#define TIMED_ACTIONS                                                                              \
+	(1U << FAULT_DUPLICATE | 1U << FAULT_DELAY | 1U << FAULT_REORDER | 1U << FAULT_CLOSE |     \
+	 1U << FAULT_RESET)
 
-/* Both lists end with NULL. A word's meaning is its index. */
+#define ERRNOS(X)                                                                                  \
+	X(ENOMEM)                                                                                  \
+	X(EINVAL) X(EAGAIN) X(EBUSY) X(EINTR) X(EIO) X(EPERM) X(EACCES) X(EFAULT) X(ENODEV)        \
+		X(ENOENT) X(ENOSPC) X(ENOBUFS) X(ENOSYS) X(EMFILE) X(EOPNOTSUPP) X(ETIMEDOUT)      \
+			X(ENETUNREACH) X(EHOSTUNREACH)
+#define STATUSES(X)                                                                                \
+	X(RETRY_EXC_ERR)                                                                           \
+	X(RNR_RETRY_EXC_ERR) X(LOC_LEN_ERR) X(LOC_QP_OP_ERR) X(LOC_PROT_ERR) X(LOC_ACCESS_ERR)     \
+		X(WR_FLUSH_ERR) X(MW_BIND_ERR) X(BAD_RESP_ERR) X(REM_INV_REQ_ERR)                  \
+			X(REM_ACCESS_ERR) X(REM_OP_ERR) X(REM_ABORT_ERR) X(RESP_TIMEOUT_ERR)       \
+				X(FATAL_ERR) X(GENERAL_ERR)
+#define AS_WORD(name) #name,
+#define AS_VERB(name) "ibv_" #name,
+#define AS_ERRNO(name) name,
+#define AS_STATUS(name) IBV_WC_##name,
+
+enum { TARGET_CM = PACKET_SA + 1 };
+enum key {
+	KEY_BY,
+	KEY_FOR,
+	KEY_ERRNO,
+	KEY_STATUS,
+	KEY_NTH,
+	KEY_COUNT,
+	KEY_RATE,
+	KEY_FROM,
+	KEY_TO,
+	KEYS
+};
+
+/* The list ends with NULL. A word's meaning is its index. */
 struct vocabulary {
 	const char *what;
 	const char *const *words;
-	const char *const *unbuilt;
 };
 
 static const struct vocabulary actions = {
 	"action",
-	(const char *const[]){ "drop", "duplicate", "delay", "reorder", "close", "reset", NULL },
-	(const char *const[]){ "corrupt", "kill", "unplug", "fail", NULL },
+	(const char *const[]){ "drop", "duplicate", "delay", "reorder", "corrupt", "close", "reset",
+			       "kill", "unplug", "fail", NULL },
 };
 
 static const struct vocabulary targets = {
 	"target",
 	(const char *const[]){ "REQ", "MRA", "REJ", "REP", "RTU", "DREQ", "DREP", "SIDR_REQ",
-			       "SIDR_REP", "LAP", "APR", "MPA_REQ", "MPA_REP",
-			       "data", [TARGET_CM] = "cm", NULL },
-	(const char *const[]){ "sa", "ack", "completion", NULL },
+			       "SIDR_REP", "LAP", "APR", "MPA_REQ", "MPA_REP", "data", "ack",
+			       "sa", [TARGET_CM] = "cm", NULL },
+};
+
+/* In the order of enum tap_point. */
+static const struct vocabulary failing_targets = {
+	"target",
+	(const char *const[]){ "completion", FAILING_VERBS(AS_VERB) NULL },
 };
 
 static const struct vocabulary keys = {
 	"key",
-	(const char *const[]){ "by", "nth", "count", "rate", "from", "to", NULL },
-	(const char *const[]){ "for", "errno", "status", NULL },
+	(const char *const[]){ "by", "for", "errno", "status", "nth", "count", "rate", "from", "to",
+			       NULL },
 };
+
+/* The first of each is the default. */
+static const struct vocabulary errnos = { "errno", (const char *const[]){ ERRNOS(AS_WORD) NULL } };
+static const struct vocabulary statuses = { "status",
+					    (const char *const[]){ STATUSES(AS_WORD) NULL } };
+static const int errno_values[] = { ERRNOS(AS_ERRNO) };
+static const int status_values[] = { STATUSES(AS_STATUS) };
 
 PRINTF_LIKE(2) static int fail(char *error, const char *format, ...)
 {
@@ -75,8 +115,6 @@ static int look_up(const struct vocabulary *vocabulary, const char *word, char *
 		return index;
 	if (!word)
 		fail(error, "the %s is missing", vocabulary->what);
-	else if (find_word(vocabulary->unbuilt, word) >= 0)
-		fail(error, "the %s '%s' is not built yet", vocabulary->what, word);
 	else
 		fail(error, "unknown %s '%s'", vocabulary->what, word);
 	for (int i = 0; words[i]; i++)
@@ -153,9 +191,10 @@ static const char *set_key(struct fault_rule *rule, enum key key, const char *va
 {
 	switch (key) {
 	case KEY_BY:
-		return read_duration(value, &rule->by_ns)
+	case KEY_FOR:
+		return read_duration(value, key == KEY_BY ? &rule->by_ns : &rule->for_ns)
 			       ? NULL
-			       : "a time in us, ms or s, up to 3600s, such as by=200ms";
+			       : "a time in us, ms or s, up to 3600s, such as 200ms";
 	case KEY_NTH:
 	case KEY_COUNT:
 		return read_count(value, key == KEY_NTH ? &rule->nth : &rule->count)
@@ -172,6 +211,34 @@ static const char *set_key(struct fault_rule *rule, enum key key, const char *va
 	}
 }
 
+static int set_failure(struct fault_rule *rule, enum key key, const char *value, char *error)
+{
+	static const char prefix[] = "IBV_WC_";
+
+	if (key == KEY_STATUS && value && strncasecmp(value, prefix, strlen(prefix)) == 0)
+		value += strlen(prefix);
+
+	int index = look_up(key == KEY_ERRNO ? &errnos : &statuses, value, error);
+
+	if (index >= 0)
+		rule->failure = key == KEY_ERRNO ? errno_values[index] : status_values[index];
+	return MIN_OF(index, 0);
+}
+
+/* NULL, or the rules that the key is for. */
+static const char *find_misuse(const struct fault_rule *rule, enum key key)
+{
+	if (key == KEY_BY && !(TIMED_ACTIONS & 1U << rule->action))
+		return "duplicate, delay, reorder, close and reset";
+	if (key == KEY_FOR && rule->action != FAULT_UNPLUG)
+		return "unplug";
+	if (key == KEY_ERRNO && rule->kinds != 1U << PACKET_VERB)
+		return "a failing verb, as in 'fail ibv_reg_mr'";
+	if (key == KEY_STATUS && rule->kinds != 1U << PACKET_COMPLETION)
+		return "'fail completion'";
+	return NULL;
+}
+
 static int parse_key(struct fault_rule *rule, char *word, bool given[KEYS], char *error)
 {
 	char *value = word;
@@ -182,8 +249,10 @@ static int parse_key(struct fault_rule *rule, char *word, bool given[KEYS], char
 	if (given[key])
 		return fail(error, "'%s' is given twice", word);
 	given[key] = true;
-	if (key == KEY_BY && rule->action == FAULT_DROP)
-		return fail(error, "'%s' goes with every action but drop", word);
+	if (find_misuse(rule, key))
+		return fail(error, "'%s' goes only with %s", word, find_misuse(rule, key));
+	if (key == KEY_ERRNO || key == KEY_STATUS)
+		return set_failure(rule, key, value, error);
 
 	const char *wanted = set_key(rule, key, value ? value : "");
 
@@ -207,6 +276,32 @@ static int copy_text(struct fault_rule *rule, const char *text, char *error)
 	return 0;
 }
 
+static int parse_failing_target(struct fault_rule *rule, const char *word, char *error)
+{
+	int index = look_up(&failing_targets, word, error);
+
+	if (index < 0)
+		return index;
+	rule->verb = TAP_AT_COMPLETION + index;
+	rule->kinds = 1U << (rule->verb == TAP_AT_COMPLETION ? PACKET_COMPLETION : PACKET_VERB);
+	rule->failure = rule->verb == TAP_AT_COMPLETION ? status_values[0] : errno_values[0];
+	return 0;
+}
+
+static int parse_target(struct fault_rule *rule, const char *word, char *error)
+{
+	if (rule->action == FAULT_FAIL)
+		return parse_failing_target(rule, word, error);
+	if (word && find_word(failing_targets.words, word) >= 0)
+		return fail(error, "the target '%s' goes only with the action fail", word);
+
+	int target = look_up(&targets, word, error);
+
+	if (target >= 0)
+		rule->kinds = target == TARGET_CM ? CM_KINDS : 1U << target;
+	return MIN_OF(target, 0);
+}
+
 int fault_rule_parse(struct fault_rule *rule, const char *text, char error[FAULT_ERROR_SIZE])
 {
 	char words[FAULT_RULE_SIZE], *rest;
@@ -219,12 +314,12 @@ int fault_rule_parse(struct fault_rule *rule, const char *text, char error[FAULT
 	memcpy(words, rule->text, sizeof words);
 
 	int action = look_up(&actions, strtok_r(words, " ", &rest), error);
-	int target = action < 0 ? action : look_up(&targets, strtok_r(NULL, " ", &rest), error);
 
-	if (target < 0)
-		return target;
+	if (action < 0)
+		return action;
 	rule->action = action;
-	rule->kinds = target == TARGET_CM ? CM_KINDS : 1U << target;
+	if (parse_target(rule, strtok_r(NULL, " ", &rest), error) < 0)
+		return -EINVAL;
 	if (action == FAULT_DELAY || action == FAULT_REORDER)
 		rule->by_ns = DEFAULT_BY_NS;
 	for (char *word; (word = strtok_r(NULL, " ", &rest));)
@@ -236,26 +331,54 @@ int fault_rule_parse(struct fault_rule *rule, const char *text, char error[FAULT
 	return 0;
 }
 
+uint64_t fault_rule_points(const struct fault_rule *rule)
+{
+	if (rule->action == FAULT_FAIL)
+		return TAP_BIT(rule->verb);
+	if (rule->kinds == 1U << PACKET_DATA)
+		return TAP_BIT(TAP_AT_DATA);
+	return rule->kinds == 1U << PACKET_ACK ? TAP_BIT(TAP_AT_ACK) : 0;
+}
+
+const char *packet_kind_name(unsigned kind)
+{
+	return kind == PACKET_COMPLETION ? failing_targets.words[0] : targets.words[kind];
+}
+
+const char *fault_verb_name(enum tap_point verb)
+{
+	return failing_targets.words[verb - TAP_AT_COMPLETION];
+}
+
+static int check_for_iwarp(const struct fault_rule *rule, const char *target, char *error)
+{
+	if (rule->action != FAULT_DELAY && rule->action <= FAULT_CORRUPT)
+		return fail(error,
+			    "TCP would hide a '%s'; on iwarp use close, reset, delay, kill, unplug "
+			    "or fail",
+			    actions.words[rule->action]);
+	if (!(rule->kinds & ~(MAD_KINDS | 1U << PACKET_ACK | 1U << PACKET_SA)))
+		return fail(error, "iwarp sends no %s; use MPA_REQ, MPA_REP, data or cm", target);
+	return 0;
+}
+
 int fault_rule_check(const struct fault_rule *rule, enum device_kind kind,
 		     char error[FAULT_ERROR_SIZE])
 {
-	const char *action = actions.words[rule->action];
-	const char *target = targets.words[__builtin_ctz(rule->kinds)];
-	bool cuts = rule->action == FAULT_CLOSE || rule->action == FAULT_RESET;
-
 	error[0] = '\0';
-	if (kind == DEVICE_IWARP && !cuts && rule->action != FAULT_DELAY)
-		return fail(error, "TCP would hide a '%s'; on iwarp use close, reset or delay",
-			    action);
-	if (kind == DEVICE_IWARP && !(rule->kinds & ~MAD_KINDS))
-		return fail(error, "iwarp sends no %s; use MPA_REQ, MPA_REP, data or cm", target);
-	if (kind == DEVICE_IWARP)
+	if (rule->action == FAULT_FAIL)
 		return 0;
-	if (cuts)
+
+	const char *target = packet_kind_name(__builtin_ctz(rule->kinds));
+
+	if (kind == DEVICE_IWARP)
+		return check_for_iwarp(rule, target, error);
+	if (rule->action == FAULT_CLOSE || rule->action == FAULT_RESET)
 		return fail(error, "'%s' ends a TCP connection, so it needs --device iwarp",
-			    action);
-	if (rule->kinds == 1U << PACKET_DATA)
-		return fail(error, "the target '%s' is not built yet, except for --device iwarp",
-			    target);
-	return rule->kinds & MAD_KINDS ? 0 : fail(error, "only --device iwarp sends an %s", target);
+			    actions.words[rule->action]);
+	if (rule->kinds == 1U << PACKET_SA && kind != DEVICE_IB)
+		return fail(error, "only --device ib has a subnet administrator, the '%s'", target);
+	if (rule->kinds == 1U << PACKET_MPA_REQ || rule->kinds == 1U << PACKET_MPA_REP)
+		return fail(error, "only --device iwarp sends an %s", target);
+	return 0;
 }

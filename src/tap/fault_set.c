@@ -13,15 +13,42 @@ int fault_set_add(struct fault_set *set, const struct fault_rule *rule)
 	return 0;
 }
 
+uint64_t fault_set_points(const struct fault_set *set)
+{
+	uint64_t points = 0;
+
+	for (uint32_t i = 0; i < set->count; i++)
+		points |= fault_rule_points(&set->faults[i].rule);
+	return points;
+}
+
+bool fault_verdict_strikes(const struct fault_verdict *verdict)
+{
+	return verdict->drop || verdict->kill || verdict->unplug || verdict->failure ||
+	       verdict->copies || verdict->delay_ns || verdict->reorder_ns || verdict->cut;
+}
+
 static bool node_matches(const char *wanted, const char *name)
 {
 	return !*wanted || strcasecmp(wanted, name) == 0;
 }
 
-static bool matches(const struct fault_rule *rule, const struct packet_facts *packet)
+static bool can_be_carried_out(const struct fault_rule *rule, const struct packet_facts *packet)
 {
-	return rule->kinds & (1U << packet->kind) && node_matches(rule->from, packet->from) &&
-	       node_matches(rule->to, packet->to);
+	if (rule->action == FAULT_KILL)
+		return packet->sender_pid > 0;
+	if (rule->action == FAULT_UNPLUG)
+		return packet->sender_has_cable;
+	return packet->kind != PACKET_VERB || packet->verb == rule->verb;
+}
+
+static bool matches(const struct fault *fault, const struct packet_facts *packet)
+{
+	const struct fault_rule *rule = &fault->rule;
+
+	return rule->kinds & (1U << packet->kind) && can_be_carried_out(rule, packet) &&
+	       node_matches(rule->from, packet->from) && node_matches(rule->to, packet->to) &&
+	       (node_matches(fault->node, packet->from) || node_matches(fault->node, packet->to));
 }
 
 static bool is_unlucky(const struct fault_set *set, uint32_t index, unsigned kind)
@@ -54,19 +81,33 @@ static void apply(const struct fault_rule *rule, struct fault_verdict *verdict)
 		verdict->cut_after_ns = rule->by_ns;
 		verdict->drop = !rule->by_ns;
 		break;
+	case FAULT_KILL:
+		verdict->kill = true;
+		break;
+	case FAULT_UNPLUG:
+		verdict->unplug = true;
+		verdict->unplug_ns = rule->for_ns;
+		break;
+	case FAULT_FAIL:
+		verdict->failure = rule->failure;
+		break;
 	default:
-		*verdict = (struct fault_verdict){ .drop = true };
+		*verdict = (struct fault_verdict){ .drop = true,
+						   .corrupt = rule->action == FAULT_CORRUPT,
+						   .kill = verdict->kill,
+						   .unplug = verdict->unplug,
+						   .unplug_ns = verdict->unplug_ns };
 	}
 }
 
 void fault_set_judge(struct fault_set *set, const struct packet_facts *packet,
 		     struct fault_verdict *verdict)
 {
-	for (uint32_t i = 0; i < set->count && !verdict->drop; i++) {
+	for (uint32_t i = 0; i < set->count && !verdict->drop && !verdict->failure; i++) {
 		struct fault *fault = &set->faults[i];
 		const struct fault_rule *rule = &fault->rule;
 
-		if (!matches(rule, packet))
+		if (!matches(fault, packet))
 			continue;
 		fault->matches++;
 		fault->matches_of_kind[packet->kind]++;

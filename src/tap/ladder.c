@@ -80,7 +80,10 @@ static void append_faults(struct ladder *ladder, const struct fault_verdict *ver
 	if (verdict->cut_after_ns)
 		append(ladder, "  [%s %g ms later]", cut, in_ms(verdict->cut_after_ns));
 	else if (verdict->drop)
-		append(ladder, "  [%s]", verdict->cut ? cut : "dropped");
+		append(ladder, "  [%s]",
+		       verdict->cut	  ? cut
+		       : verdict->corrupt ? "corrupted"
+					  : "dropped");
 	if (verdict->delay_ns)
 		append(ladder, "  [delayed by %g ms]", in_ms(verdict->delay_ns));
 	if (verdict->reorder_ns)
@@ -89,6 +92,12 @@ static void append_faults(struct ladder *ladder, const struct fault_verdict *ver
 		append(ladder, "  [duplicated %g ms later]", in_ms(verdict->copy_delay_ns));
 	else if (verdict->copies)
 		append(ladder, "  [duplicated]");
+	if (verdict->kill)
+		append(ladder, "  [sender killed]");
+	if (verdict->unplug_ns)
+		append(ladder, "  [sender unplugged for %g ms]", in_ms(verdict->unplug_ns));
+	else if (verdict->unplug)
+		append(ladder, "  [sender unplugged]");
 }
 
 const char *ladder_arrow(struct ladder *ladder, uint64_t now_ns, const struct packet_facts *facts,

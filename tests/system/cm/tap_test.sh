@@ -31,7 +31,7 @@ test_mistakes_are_named() {
 	local rules=() i
 
 	expect_refusal "unknown target 'RTS'; use REQ, .* or cm" --fault 'drop RTS'
-	expect_refusal "'corrupt' is not built yet" --fault 'corrupt REQ'
+	expect_refusal "only --device ib has a subnet administrator" --fault 'drop sa'
 	expect_refusal "--seed must be a number" --seed x
 	expect_refusal "--speedup must be a number from 1 to 10000" --speedup 0
 	expect_refusal "cannot write 'no/such.pcap': No such file" --pcap no/such.pcap

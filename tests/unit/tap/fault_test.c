@@ -47,12 +47,17 @@ static void a_rule_must_suit_the_kind_of_adapter(void **state)
 	/* The rule, and the beginning of its refusal on RoCE and on iWARP. */
 	static const char *const cases[][3] = {
 		{ "delay cm", "", "" },
-		{ "drop REQ", "", "TCP would hide a 'drop'; on iwarp use close, reset or delay" },
+		{ "drop REQ", "", "TCP would hide a 'drop'; on iwarp use close, reset, delay," },
 		{ "delay RTU", "", "iwarp sends no RTU; use MPA_REQ, MPA_REP, data or cm" },
 		{ "close cm", "'close' ends a TCP connection, so it needs --device iwarp", "" },
 		{ "reset data by=1s", "'reset' ends a TCP connection", "" },
 		{ "delay mpa_rep", "only --device iwarp sends an MPA_REP", "" },
-		{ "delay data", "the target 'data' is not built yet", "" },
+		{ "delay data", "", "" },
+		{ "corrupt data", "", "TCP would hide a 'corrupt'" },
+		{ "kill ack", "", "iwarp sends no ack" },
+		{ "unplug cm for=1s", "", "" },
+		{ "fail completion", "", "" },
+		{ "delay sa", "only --device ib has a subnet administrator", "iwarp sends no sa" },
 	};
 	char error[FAULT_ERROR_SIZE];
 
@@ -74,18 +79,27 @@ static void a_rule_must_suit_the_kind_of_adapter(void **state)
 static void errors_quote_the_word_and_say_what_is_allowed(void **state)
 {
 	static const char *const cases[][2] = {
-		{ "",
-		  "the action is missing; use drop, duplicate, delay, reorder, close or reset" },
+		{ "", "the action is missing; use drop, duplicate, delay, reorder, corrupt, close, "
+		      "reset, kill, unplug or fail" },
 		{ "dorp REQ", "unknown action 'dorp'; use drop, duplicate, delay, reorder," },
-		{ "corrupt REQ", "the action 'corrupt' is not built yet; use drop," },
+		{ "fail REQ", "unknown target 'REQ'; use completion, ibv_open_device, ibv_query" },
+		{ "drop ibv_reg_mr", "the target 'ibv_reg_mr' goes only with the action fail" },
+		{ "fail ibv_reg_mr errno=12", "unknown errno '12'; use ENOMEM, EINVAL," },
+		{ "fail ibv_reg_mr status=FATAL_ERR", "'status' goes only with 'fail completion'" },
+		{ "fail completion errno=EIO", "'errno' goes only with a failing verb" },
+		{ "fail completion status=SUCCESS",
+		  "unknown status 'SUCCESS'; use RETRY_EXC_ERR," },
+		{ "fail completion status", "the status is missing; use RETRY_EXC_ERR," },
 		{ "drop", "the target is missing; use REQ, MRA," },
-		{ "drop RTS", "unknown target 'RTS'; use REQ, MRA, REJ, REP, RTU, DREQ, DREP, "
-			      "SIDR_REQ, SIDR_REP, LAP, APR, MPA_REQ, MPA_REP, data or cm" },
-		{ "drop Ack", "the target 'Ack' is not built yet" },
-		{ "drop cm n=1", "unknown key 'n'; use by, nth, count, rate, from or to" },
-		{ "drop cm for=2s", "the key 'for' is not built yet" },
+		{ "drop RTS",
+		  "unknown target 'RTS'; use REQ, MRA, REJ, REP, RTU, DREQ, DREP, "
+		  "SIDR_REQ, SIDR_REP, LAP, APR, MPA_REQ, MPA_REP, data, ack, sa or cm" },
+		{ "drop cm n=1",
+		  "unknown key 'n'; use by, for, errno, status, nth, count, rate, from or to" },
+		{ "drop cm for=2s", "'for' goes only with unplug" },
 		{ "drop cm nth=1 NTH=2", "'NTH' is given twice" },
-		{ "drop cm by=1s", "'by' goes with every action but drop" },
+		{ "drop cm by=1s",
+		  "'by' goes only with duplicate, delay, reorder, close and reset" },
 		{ "drop cm nth", "bad value in 'nth'; use a whole number" },
 		{ "drop cm nth=0", "bad value in 'nth=0'" },
 		{ "drop cm count=1.5", "bad value in 'count=1.5'" },
@@ -124,7 +138,8 @@ static struct fault_verdict judge(struct fault_set *set, unsigned kind)
 {
 	struct fault_verdict verdict = { 0 };
 
-	fault_set_judge(set, &(struct packet_facts){ kind, "a", "b" }, &verdict);
+	fault_set_judge(set, &(struct packet_facts){ .kind = kind, .from = "a", .to = "b" },
+			&verdict);
 	return verdict;
 }
 

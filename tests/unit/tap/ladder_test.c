@@ -11,7 +11,9 @@ static void expect_line(uint64_t now_ns, struct cm_mad mad, struct fault_verdict
 			const char *line)
 {
 	bool asks = mad.local_id == ASKER;
-	struct packet_facts facts = { mad.kind, asks ? "a" : "bb", asks ? "bb" : "a" };
+	struct packet_facts facts = { .kind = mad.kind,
+				      .from = asks ? "a" : "bb",
+				      .to = asks ? "bb" : "a" };
 
 	assert_string_equal(ladder_message(&ladder, now_ns, &facts, &mad, &verdict), line);
 }

@@ -1,0 +1,51 @@
+/*
+ * What the files of the tap service share. A tap is a set of rules and a stream of output. It is a
+ * run's, the fabric's (the rules of `nohca fault`), or a follower's (`nohca trace`).
+ *
+ * tap_service.c has the taps' lives, cm_tap.c shows them packets, tap_rules.c is `nohca fault`, and
+ * tap_strikes.c kills and unplugs.
+ */
+#pragma once
+
+#include "control/tap_messages.h"
+#include "daemon/cm_tap.h"
+#include "daemon/run.h"
+
+struct tap {
+	struct list link;
+	const struct run *run; /* NULL if it covers the whole fabric */
+	struct tap_scope scope;
+	struct outbox stream;
+	struct tap_end losses;
+	uint32_t outputs; /* enum tap_output */
+	bool seed_given;
+	struct fault_set faults;
+	struct ladder ladder;
+};
+
+/* Those that have a rule or a stream, oldest first. */
+extern struct list taps;
+
+static inline bool tap_covers(const struct tap *tap, const struct run *run)
+{
+	return !tap->run || run_is_within(run, tap->run);
+}
+
+/* tap_service.c. A new tap is not on the list. NULL without memory. */
+struct tap *tap_new(const struct run *run);
+void tap_free(struct tap *tap);
+void tap_emit(struct tap *tap, uint32_t type, const void *body, size_t size);
+
+/* tap_rules.c */
+void tap_rules_on_add(struct client *client, struct control_message *message);
+void tap_rules_on_list(struct client *client, struct control_message *message);
+void tap_rules_on_clear(struct client *client, struct control_message *message);
+void tap_rules_stop(void);
+
+/* tap_strikes.c. An outage waits for tap_strike_sender(). With 0 it lasts as long as the tap. */
+void tap_plan_outage(const struct tap *tap, struct node *node, uint64_t duration_ns);
+/* The packet has left: kills the process, unless that is 0, and begins the planned outages. */
+void tap_strike_sender(const struct node *node, pid_t pid);
+/* Plugs in what the tap's rules have pulled. */
+void tap_end_outages(const struct tap *tap);
+void tap_forget_outages(struct node *node);
