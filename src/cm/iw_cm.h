@@ -32,6 +32,8 @@ struct iw_cm_call {
 
 /* `context` is cm_config.context. */
 struct iw_cm_host {
+	/* -EADDRINUSE if some socket would be in the way of a listener. It may be NULL. */
+	int (*try_port)(uint16_t family, uint16_t port);
 	/* Connections for `id` go to iw_cm_arrive(). `afonly` is as CM_OPTION_AFONLY. */
 	int (*listen)(void *context, struct cm_id *id, bool afonly, struct iw_listener **listener);
 	void (*unlisten)(struct iw_listener *listener);

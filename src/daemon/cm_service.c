@@ -94,6 +94,7 @@ static const struct cm_host host = {
 };
 
 static const struct iw_cm_host iw_host = {
+	.try_port = iw_offer_try_port,
 	.listen = iw_listen,
 	.unlisten = iw_unlisten,
 	.connect = iw_dial,

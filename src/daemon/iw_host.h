@@ -63,6 +63,8 @@ uint8_t iw_offer_round(void);
 int iw_offer_ask(uint16_t family);
 /* Gives -EAFNOSUPPORT if the program could make none of that family. */
 int iw_offer_take(uint16_t family);
+/* As iw_cm_host.try_port. A port that is free uses up the offer, so the command may ask anew. */
+int iw_offer_try_port(uint16_t family, uint16_t port);
 
 /* These three give 0 or a negative errno. A `device` of 0 is any. */
 int iw_set_option(int fd, int level, int option, int value);

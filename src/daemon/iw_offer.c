@@ -39,13 +39,43 @@ static bool option_is(int fd, int option, int expected)
 	return getsockopt(fd, SOL_SOCKET, option, &value, &size) == 0 && value == expected;
 }
 
-int iw_offer_take(uint16_t family)
+static int find_offered(uint16_t family)
 {
 	for (unsigned i = 0; i < offer.message->fd_count; i++)
 		if (option_is(offer.message->fds[i], SO_DOMAIN, family) &&
 		    option_is(offer.message->fds[i], SO_PROTOCOL, IPPROTO_TCP))
-			return control_take_fd(offer.message, i);
+			return (int)i;
 	return -EAFNOSUPPORT;
+}
+
+int iw_offer_take(uint16_t family)
+{
+	int index = find_offered(family);
+
+	return index < 0 ? index : control_take_fd(offer.message, (unsigned)index);
+}
+
+/*
+ * A socket whose bind has failed can try the next port. One of IPv6 answers for both families, and
+ * it never listens, so the wildcard opens nothing. Any other failure is for the listener to meet.
+ */
+int iw_offer_try_port(uint16_t family, uint16_t port)
+{
+	if (!offer.round)
+		return iw_offer_ask(family);
+
+	struct cm_address any = cm_address_any(family);
+	int index = find_offered(family), error = MIN_OF(index, 0);
+
+	any.port = port;
+	if (!error && family == AF_INET6)
+		error = iw_set_option(offer.message->fds[index], IPPROTO_IPV6, IPV6_V6ONLY, false);
+	if (!error)
+		error = iw_bind(offer.message->fds[index], &any, 0);
+	if (error == -EADDRINUSE)
+		return error;
+	offer.round = 0;
+	return 0;
 }
 
 int iw_set_option(int fd, int level, int option, int value)

@@ -138,6 +138,13 @@ struct iw_listener *iw_cm_find_listener(const struct cm_adapter *adapter,
 	return listener->iw_listener;
 }
 
+static int try_port(const struct cm_id *id, uint16_t port)
+{
+	const struct iw_cm_host *host = iw_cm_host_of(id->node);
+
+	return host->try_port ? host->try_port(id->source.family, port) : 0;
+}
+
 static int start_listening(struct cm_id *id)
 {
 	return iw_cm_host_of(id->node)->listen(id->node->config.context, id, id->options.afonly,
@@ -222,6 +229,7 @@ static void qp_attr(const struct cm_id *id, enum ibv_qp_state state, struct ib_u
 
 const struct cm_protocol cm_over_iw = {
 	.runs_on_tcp = true,
+	.try_port = try_port,
 	.listen = start_listening,
 	.unlisten = stop_listening,
 	.connect = send_request,

@@ -91,6 +91,20 @@ static bool is_told_apart(const struct cm_port *port, const struct cm_id *id)
 	return true;
 }
 
+static bool may_listen_on_tcp(const struct cm_id *id)
+{
+	return id->node->protocol->runs_on_tcp && id->destination.family == AF_UNSPEC;
+}
+
+static int try_ephemeral(const struct cm_id *id, uint16_t number)
+{
+	const struct cm_port *port = cm_node_find_port(id->node, id->params.space, number);
+
+	if (port && !is_told_apart(port, id))
+		return -EADDRINUSE;
+	return may_listen_on_tcp(id) ? id->node->protocol->try_port(id, number) : 0;
+}
+
 /* Returns the port, or a negative errno. */
 static int pick_from(struct cm_id *id, uint16_t first, uint32_t count)
 {
@@ -101,10 +115,10 @@ static int pick_from(struct cm_id *id, uint16_t first, uint32_t count)
 
 	for (uint32_t tries = 0; tries < count; tries++) {
 		uint16_t number = (uint16_t)(first + offset);
-		const struct cm_port *port = cm_node_find_port(id->node, id->params.space, number);
+		int error = try_ephemeral(id, number);
 
-		if (!port || is_told_apart(port, id))
-			return number;
+		if (error != -EADDRINUSE)
+			return error ? error : number;
 		offset = (offset + step) % count;
 	}
 	return -EADDRNOTAVAIL;
@@ -114,10 +128,11 @@ static int pick_from(struct cm_id *id, uint16_t first, uint32_t count)
  */
 static int pick_ephemeral(struct cm_id *id)
 {
-	bool may_listen = id->node->protocol->runs_on_tcp && id->destination.family == AF_UNSPEC;
-	int number = may_listen ? pick_from(id, FIRST_HIGH_PORT, HIGH_PORTS) : -EADDRNOTAVAIL;
+	int number =
+		may_listen_on_tcp(id) ? pick_from(id, FIRST_HIGH_PORT, HIGH_PORTS) : -EADDRNOTAVAIL;
 
-	return number < 0 ? pick_from(id, FIRST_EPHEMERAL_PORT, EPHEMERAL_PORTS) : number;
+	return number == -EADDRNOTAVAIL ? pick_from(id, FIRST_EPHEMERAL_PORT, EPHEMERAL_PORTS)
+					: number;
 }
 
 /* Returns the port that the id asks for, or a negative errno. */

@@ -68,11 +68,13 @@ struct cm_id {
 };
 
 /*
- * A way to connect. Only `listen`, `unlisten`, `connect` and `qp_attr` meet an id with no
- * connection. The first two find the id not counted among its port's listeners.
+ * A way to connect. Only `try_port`, `listen`, `unlisten`, `connect` and `qp_attr` meet an id with
+ * no connection. `listen` and `unlisten` find the id not counted among its port's listeners.
  */
 struct cm_protocol {
 	bool runs_on_tcp; /* so it has no path records or multicast, and shares TCP's ports */
+	/* Of one that does: -EADDRINUSE if a port that the node has free is taken in TCP. */
+	int (*try_port)(const struct cm_id *id, uint16_t port);
 	int (*listen)(struct cm_id *id);
 	void (*unlisten)(struct cm_id *id);
 	int (*connect)(struct cm_id *id, const struct cm_conn_param *param);

@@ -143,6 +143,37 @@ static void plain_port_is_a_tcp_port(void **state)
 	rdma_destroy_event_channel(channel);
 }
 
+/* It takes many ports, so it has a network namespace to itself. */
+static void alone_port_0_is_none_that_another_program_listens_on(void **state)
+{
+	enum { FIRST_HIGH_PORT = 61000, TAKEN = 900, ROUNDS = 60 };
+	static const char *const bound_to[] = { LOOPBACK, "0.0.0.0", "::", NULL };
+	struct rdma_event_channel *channel = new_channel();
+	int others[TAKEN];
+
+	(void)state;
+	for (int i = 0; i < TAKEN; i++) {
+		uint16_t port = FIRST_HIGH_PORT + i;
+
+		others[i] = socket(AF_INET, SOCK_STREAM, 0);
+		expect_ok(bind(others[i], address(LOOPBACK, port), sizeof(struct sockaddr_in)));
+		expect_ok(listen(others[i], 1));
+	}
+	for (size_t i = 0; i < ROUNDS * ARRAY_SIZE(bound_to); i++) {
+		const char *ip = bound_to[i % ARRAY_SIZE(bound_to)];
+		struct rdma_cm_id *id = new_id(channel, RDMA_PS_TCP);
+
+		if (ip)
+			expect_ok(rdma_bind_addr(id, address(ip, 0)));
+		expect_ok(rdma_listen(id, 0));
+		assert_in_range(port_of(id), FIRST_HIGH_PORT + TAKEN, UINT16_MAX);
+		destroy(&id);
+	}
+	for (int i = 0; i < TAKEN; i++)
+		close(others[i]);
+	rdma_destroy_event_channel(channel);
+}
+
 static void plain_decision_after_the_peer_has_left_fails(void **state)
 {
 	(void)state;
@@ -407,6 +438,7 @@ int main(int argc, char **argv)
 		CASE(plain_request_may_come_a_byte_at_a_time_and_the_rtr_is_awaited),
 		CASE(plain_reply_that_will_not_do_is_a_connect_error),
 		CASE(plain_completed_send_outlives_its_connection),
+		CASE(alone_port_0_is_none_that_another_program_listens_on),
 		CASE(flood_meets_a_bound_and_holds_up_nobody),
 		CASE(flood_leaves_the_daemon_descriptors_for_programs),
 		CASE(timeouts_close_a_client_that_says_nothing_of_use),

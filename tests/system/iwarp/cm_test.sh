@@ -18,6 +18,13 @@ test_what_programs_see() {
 	rules stalled --fault 'delay MPA_REP by=3600s'
 }
 
+test_port_0_avoids_other_listeners() {
+	local run=(unshare -Urn sh -c 'ip link set lo up && exec "$@"' sh "${run[@]}")
+
+	unshare -Urn ip link set lo up 2>/dev/null || return 0
+	rules alone
+}
+
 # serve [OPTION...]: an rping server for one client, on a free $port.
 serve() {
 	port=$(free_port)

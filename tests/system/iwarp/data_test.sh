@@ -77,6 +77,8 @@ test_perftest() {
 	done
 	NOHCA_MPA=crc perftest ib_read_bw -b
 	perftest ib_send_lat -e
+	# With fewer receives than messages, only its credits keep a Send from finding none.
+	perftest ib_send_bw --rx-depth 16 --tx-depth 16 --cq-mod 1
 }
 
 test_a_killed_peer_is_a_disconnection() {
