@@ -12,6 +12,7 @@
 #include "daemon/run.h"
 #include "daemon/service.h"
 #include "daemon/subnet_sysfs.h"
+#include "daemon/subnet_umad.h"
 #include "subnet/manager.h"
 
 #define SWITCH_GUID ((uint64_t)DEVICE_VENDOR_ID << 40 | 1)
@@ -279,6 +280,9 @@ static void fabric_status(json_t *status)
 }
 
 const struct service subnet_service = {
+	.handlers = umad_handlers,
+	.handler_count = UMAD_HANDLERS,
+	.client_gone = umad_client_gone,
 	.node_added = node_added,
 	.node_changed = node_changed,
 	.node_removed = node_removed,

@@ -207,7 +207,7 @@ int descriptor_open(const struct char_device *device, int flags)
 	file = allocate_file();
 	if (!file)
 		return -ENOMEM;
-	fd = device->ops->open(flags, &file->state);
+	fd = device->ops->open(device, flags, &file->state);
 	if (fd < 0) {
 		vacate(file);
 		return fd;
@@ -243,4 +243,27 @@ ssize_t open_file_write(struct open_file *file, int fd, const void *data, size_t
 	result = file->device->ops->write(file->state, fd, data, size);
 	pthread_cleanup_pop(true);
 	return result;
+}
+
+ssize_t open_file_read(struct open_file *file, int fd, void *data, size_t room)
+{
+	ssize_t result;
+
+	pthread_cleanup_push(put_on_unwind, file);
+	result = file->device->ops->read(file->state, fd, data, room);
+	pthread_cleanup_pop(true);
+	return result;
+}
+
+int open_file_ioctl(struct open_file *file, unsigned long request, void *argument)
+{
+	int result = file->device->ops->ioctl(file->state, request, argument);
+
+	open_file_put(file);
+	return result;
+}
+
+const struct char_device_ops *open_file_ops(const struct open_file *file)
+{
+	return file->device->ops;
 }

@@ -2,9 +2,10 @@
  * Emulated character devices under /dev/infiniband, and the table of their open descriptors.
  *
  * Opening one gives the program a real descriptor of the device's making, so poll, epoll and fcntl
- * work by themselves, while write, fstat and close are ours. As in a kernel, copies made by dup
- * share one open file, which is released when the last is closed and no write is under way. A
- * forked child inherits the table. Looking a descriptor up takes no lock and is async-signal-safe.
+ * work by themselves, while read, write, ioctl, fstat and close are ours. As in a kernel, copies
+ * made by dup share one open file, which is released when the last is closed and no write is under
+ * way. A forked child inherits the table. Looking a descriptor up takes no lock and is
+ * async-signal-safe.
  */
 #pragma once
 
@@ -12,10 +13,12 @@
 
 #include "base/util.h"
 
+struct char_device;
+
 struct char_device_ops {
 	/* Gives a new descriptor that has the O_CLOEXEC and O_NONBLOCK of `flags`, and its state.
 	 */
-	int (*open)(int flags, void **state);
+	int (*open)(const struct char_device *device, int flags, void **state);
 	/*
 	 * Gives a count or a negative errno value. `fd` is the copy that was written to. It may
 	 * block and be cancelled; the state lasts until it has returned or unwound.
@@ -23,14 +26,15 @@ struct char_device_ops {
 	ssize_t (*write)(void *state, int fd, const void *data, size_t size);
 	/* The program's descriptors are closed already. Also called in forked children. */
 	void (*release)(void *state);
+	/* Both are as `write`. Where one is NULL, the call goes to the real descriptor. */
+	ssize_t (*read)(void *state, int fd, void *data, size_t room);
+	int (*ioctl)(void *state, unsigned long request, void *argument);
 };
 
-/* /dev/infiniband/rdma_cm. */
-extern const struct char_device_ops rdma_cm_device_ops;
+extern const struct char_device_ops rdma_cm_device_ops, umad_device_ops, issm_device_ops;
 
 /* The rest is for the hooks. */
 
-struct char_device;
 struct open_file;
 
 /* Gives a descriptor that is in the table. */
@@ -57,5 +61,9 @@ const struct char_device *descriptor_device(int fd);
 /* Drops a reference, if `file` is not NULL. Keeps errno. */
 void open_file_put(struct open_file *file);
 
-/* Drops the reference as well, even if the thread is cancelled. */
+const struct char_device_ops *open_file_ops(const struct open_file *file);
+
+/* Each drops the reference as well, even if the thread is cancelled. */
+ssize_t open_file_read(struct open_file *file, int fd, void *data, size_t room);
+int open_file_ioctl(struct open_file *file, unsigned long request, void *argument);
 ssize_t open_file_write(struct open_file *file, int fd, const void *data, size_t size);

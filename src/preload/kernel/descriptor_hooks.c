@@ -1,8 +1,9 @@
-/* The calls that write to, copy and close a descriptor; and socket. */
+/* The calls that read, write to, control, copy and close a descriptor; and socket. */
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/netlink.h>
 #include <pthread.h>
+#include <rdma/rdma_user_ioctl_cmds.h>
 #include <stdarg.h>
 #include <sys/socket.h>
 
@@ -20,6 +21,39 @@ HOOK(ssize_t, write, (int fd, const void *data, size_t size))
 	if (likely(!file))
 		return NEXT(write)(fd, data, size);
 	return hook_result(open_file_write(file, fd, data, size));
+}
+
+HOOK(ssize_t, read, (int fd, void *data, size_t room))
+{
+	struct open_file *file = descriptor_get(fd);
+
+	if (unlikely(file) && open_file_ops(file)->read)
+		return hook_result(open_file_read(file, fd, data, room));
+	open_file_put(file);
+	return NEXT(read)(fd, data, room);
+}
+
+HOOK(ssize_t, __read_chk, (int fd, void *data, size_t room, size_t true_room))
+{
+	if (room <= true_room && descriptor_device(fd))
+		return hook_read(fd, data, room);
+	return NEXT(__read_chk)(fd, data, room, true_room);
+}
+
+/* Requests for any file, such as FIONBIO, go to the real descriptor. */
+HOOK(int, ioctl, (int fd, unsigned long request, ...))
+{
+	struct open_file *file = _IOC_TYPE(request) == RDMA_IOCTL_MAGIC ? descriptor_get(fd) : NULL;
+	va_list rest;
+	void *argument;
+
+	va_start(rest, request);
+	argument = va_arg(rest, void *);
+	va_end(rest);
+	if (unlikely(file) && open_file_ops(file)->ioctl)
+		return (int)hook_result(open_file_ioctl(file, (uint32_t)request, argument));
+	open_file_put(file);
+	return NEXT(ioctl)(fd, request, argument);
 }
 
 /* The table forgets first: once closed, the number may at once be another thread's. */

@@ -22,7 +22,7 @@ static bool is_within(const char *path, const char *folder)
 	return rest && (*rest == '\0' || *rest == '/');
 }
 
-/* The first also hides the host's own infiniband_mad and the like. */
+/* The first also takes in infiniband_verbs, infiniband_mad and the like. */
 static bool is_emulated(const char *path)
 {
 	return after(path, "/sys/class/infiniband") || is_within(path, "/sys/class/misc/rdma_cm") ||
@@ -31,8 +31,8 @@ static bool is_emulated(const char *path)
 
 bool path_may_be_ours(const char *path)
 {
-	return path &&
-	       (strstr(path, "infiniband") || strstr(path, "rdma_cm") || strstr(path, "uverbs"));
+	return path && (strstr(path, "infiniband") || strstr(path, "rdma_cm") ||
+			strstr(path, "uverbs") || strstr(path, "umad") || strstr(path, "issm"));
 }
 
 char *path_disguise(char *path)
@@ -118,13 +118,13 @@ static struct route route_of(const struct place *place, int at, const char *path
 	if (!is_emulated(room))
 		return (struct route){ room, false, NULL };
 	device = char_device_at(room);
-	if (device)
-		return (struct route){ "/dev/null", true, device };
 	length = strlen(room);
 	if (root_length + length >= PATH_MAX)
 		return unchanged;
 	memmove(room + root_length, room, length + 1);
 	memcpy(room, place->node_root, root_length);
+	if (device && syscall(SYS_faccessat, AT_FDCWD, room, F_OK) == 0)
+		return (struct route){ "/dev/null", true, device };
 	return (struct route){ room, true, NULL };
 }
 

@@ -431,11 +431,12 @@ static ssize_t write_command(void *channel, int fd, const void *data, size_t siz
 	return error ? error : (ssize_t)size;
 }
 
-static int open_channel(int flags, void **state)
+static int open_channel(const struct char_device *device, int flags, void **state)
 {
 	struct cm_channel *channel = NULL;
 	int fd = cm_channel_open(flags, &channel);
 
+	(void)device;
 	*state = channel;
 	return fd;
 }
@@ -445,4 +446,6 @@ static void release_channel(void *channel)
 	cm_channel_close(channel);
 }
 
-const struct char_device_ops rdma_cm_device_ops = { open_channel, write_command, release_channel };
+const struct char_device_ops rdma_cm_device_ops = { .open = open_channel,
+						    .write = write_command,
+						    .release = release_channel };
