@@ -8,25 +8,20 @@ int unsupported_errno(void)
 }
 
 // clang-format off
-DOES_NOTHING(ibv_free_buf)
 DOES_NOTHING(ibv_register_driver)
 DOES_NOTHING(ibv_unimport_dm)
 DOES_NOTHING(ibv_unimport_mr)
 DOES_NOTHING(ibv_unimport_pd)
 
-GIVES_NULL(ibv_alloc_buf)
 GIVES_NULL(ibv_alloc_dmah)
 GIVES_NULL(ibv_create_comp_cntr)
 GIVES_NULL(ibv_import_device)
 GIVES_NULL(ibv_import_dm)
 GIVES_NULL(ibv_import_mr)
 GIVES_NULL(ibv_import_pd)
-GIVES_NULL(ibv_reg_buf_mr)
 GIVES_NULL(ibv_reg_dmabuf_mr)
-GIVES_NULL(ibv_reg_mr_ex)
 
 GIVES_MINUS_ONE(ibv_dm_export_dmabuf_fd)
-GIVES_MINUS_ONE(ibv_export_buf_dmabuf_fd)
 
 GIVES_ERRNO(_ibv_query_comp_cntr_caps)
 GIVES_ERRNO(ibv_dealloc_dmah)
