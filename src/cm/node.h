@@ -73,6 +73,9 @@ struct cm_host {
 	/* The adapter that a program binds to by naming this address, or NULL. Never a wildcard. */
 	struct cm_adapter *(*find_adapter)(void *context, const struct cm_address *local);
 
+	/* Optional: whether that binding leaves the id without an adapter, as a wildcard does. */
+	bool (*binds_loosely)(void *context, const struct cm_address *local);
+
 	/* The host owes one cm_id_route_found(id), at any time, even if `id` is destroyed first. */
 	void (*find_route)(void *context, struct cm_id *id, const struct cm_route_query *query);
 

@@ -43,6 +43,7 @@ pid_t cm_ids_pid(const struct cm_id *id);
 
 /* cm_route.c */
 struct cm_adapter *cm_route_find_adapter(void *context, const struct cm_address *local);
+bool cm_route_binds_loosely(void *context, const struct cm_address *local);
 void cm_route_find(void *context, struct cm_id *id, const struct cm_route_query *query);
 
 /* cm_status.c */

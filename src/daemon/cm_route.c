@@ -7,6 +7,7 @@
 #include <errno.h>
 
 #include "daemon/cm_host.h"
+#include "daemon/fabric.h"
 #include "daemon/identity.h"
 #include "daemon/netdev.h"
 
@@ -33,6 +34,26 @@ struct cm_adapter *cm_route_find_adapter(void *context, const struct cm_address 
 	struct cm_station *station = context;
 
 	return is_local(station->node, &local->ip) ? station->adapter : NULL;
+}
+
+static bool has_peers_beyond_loopback(const struct node *node)
+{
+	list_for_each(other, &fabric.nodes, struct node, in_fabric)
+		if (other->id.netns != node->id.netns)
+			return true;
+	return node->netdev;
+}
+
+/*
+ * On Linux a loopback address has no adapter. A program that asks where it should listen by binding
+ * one, as libfabric does, would otherwise hand that address to peers who cannot use it.
+ */
+bool cm_route_binds_loosely(void *context, const struct cm_address *local)
+{
+	const struct node *node = ((struct cm_station *)context)->node;
+
+	return !local->port && gid_is_loopback(&local->ip) &&
+	       !gid_equal(&local->ip, &node->id.address) && has_peers_beyond_loopback(node);
 }
 
 static struct gid destination_of(const struct cm_route_query *query)

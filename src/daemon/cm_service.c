@@ -86,6 +86,7 @@ static const struct cm_host host = {
 	.send_mad = send_mad,
 	.hold_qpn = hold_qpn,
 	.find_adapter = cm_route_find_adapter,
+	.binds_loosely = cm_route_binds_loosely,
 	.find_route = cm_route_find,
 	.request = cm_ids_request,
 	.event = cm_ids_event,

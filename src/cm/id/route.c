@@ -55,6 +55,9 @@ int cm_id_bind(struct cm_id *id, const struct cm_address *address)
 		adapter = config->host->find_adapter(config->context, address);
 		if (!adapter)
 			return -EADDRNOTAVAIL;
+		if (config->host->binds_loosely &&
+		    config->host->binds_loosely(config->context, address))
+			adapter = NULL;
 	}
 	if (!id->options.afonly_set)
 		id->options.afonly = address->family == AF_INET || id->params.v6_only;
