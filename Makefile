@@ -42,7 +42,7 @@ interop:
 
 .PHONY: conformance
 conformance:
-	@scripts/setup build demo test conformance
+	@scripts/setup build demo test conformance $(if $(SHORT),,conformance-all)
 	$(call build_with,-DNOHCA_TESTS=ON)
 	@tests/conformance/run $(BUILD) $(if $(SHORT),--short) '$(ONLY)'
 

@@ -1,0 +1,25 @@
+# shellcheck shell=bash
+# Open MPI with more ranks than cores.
+
+# shellcheck source=tests/conformance/host.sh
+source "$CONFORMANCE/host.sh"
+# shellcheck source=tests/conformance/mpi.sh
+source "$CONFORMANCE/mpi.sh"
+
+# The first two that this process may use.
+two_cores=$(python3 -c 'import os; print(*sorted(os.sched_getaffinity(0))[:2], sep=",")')
+
+eight_ranks() {
+	moves "$(mpi_payload 8)" mpi_job 8 taskset -c "$two_cores" "${run[@]}" \
+		mpirun --oversubscribe --bind-to none "$@"
+}
+
+test_ucx_on_roce() {
+	on_device roce eight_ranks "${through_ucx[@]}"
+}
+
+test_libfabric_on_roce() {
+	on_device roce eight_ranks "${through_libfabric[@]}"
+}
+
+run_cases
