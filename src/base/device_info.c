@@ -24,6 +24,8 @@ const struct device_limits device_limits_max = {
 	.max_srq_sge = 32,
 	.max_mcast_grp = 1024,
 	.max_mcast_qp_attach = 256,
+	.max_dm_size = 256 * 1024,
+	.features = FEATURES_ALL,
 };
 
 void device_shown_gids(const struct device_info *info, struct device_gid gids[DEVICE_MAX_GIDS])

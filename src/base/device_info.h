@@ -41,6 +41,23 @@ static inline uint32_t qpn_index(uint32_t qpn)
 	return qpn % QPN_INDEXES;
 }
 
+/* What a card may lack. A feature that is off is not reported, and its verbs are refused. */
+enum device_feature {
+	FEATURE_ATOMICS = 1 << 0,
+	FEATURE_ATOMIC_WRITE = 1 << 1,
+	FEATURE_WINDOWS = 1 << 2,
+	FEATURE_SRQ_RESIZE = 1 << 3,
+	FEATURE_XRC = 1 << 4,
+	FEATURE_ON_DEMAND_PAGING = 1 << 5,
+	FEATURE_IMPLICIT_PAGING = 1 << 6, /* counts only with the one before */
+	FEATURE_DEVICE_MEMORY = 1 << 7,
+	FEATURE_TIMESTAMPS = 1 << 8,
+	FEATURE_PARENT_DOMAINS = 1 << 9, /* and thread domains */
+	FEATURES_ALL = (1 << 10) - 1,
+	FEATURES_NOT_ON_IWARP = FEATURE_ATOMICS | FEATURE_ATOMIC_WRITE | FEATURE_XRC |
+				FEATURE_ON_DEMAND_PAGING | FEATURE_IMPLICIT_PAGING,
+};
+
 /* Counts are for each process. The names are ibv_devinfo's. */
 struct device_limits {
 	uint64_t max_mr_size;
@@ -51,6 +68,8 @@ struct device_limits {
 	uint32_t max_pd, max_mr, max_mw, max_ah;
 	uint32_t max_srq, max_srq_wr, max_srq_sge;
 	uint32_t max_mcast_grp, max_mcast_qp_attach;
+	uint32_t max_dm_size;
+	uint32_t features; /* enum device_feature */
 };
 
 /* The most that the implementation can offer, and the default. */
@@ -74,6 +93,14 @@ struct device_info {
 	struct device_gid gids[DEVICE_MAX_GIDS];
 	struct device_limits limits;
 };
+
+/* Whether it has all of `features`. */
+static inline bool device_has(const struct device_info *info, uint32_t features)
+{
+	uint32_t impossible = info->kind == DEVICE_IWARP ? FEATURES_NOT_ON_IWARP : 0;
+
+	return (info->limits.features & ~impossible & features) == features;
+}
 
 static inline uint32_t device_gid_table_length(const struct device_info *info)
 {

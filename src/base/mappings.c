@@ -37,6 +37,21 @@ static bool list_covers(FILE *maps, uint64_t start, uint64_t end, bool for_writi
 	return start >= end;
 }
 
+static bool populate(uint64_t address, uint64_t length, bool for_writing)
+{
+	uint64_t start = address - address % (uint64_t)sysconf(_SC_PAGESIZE);
+
+	return madvise((void *)(uintptr_t)start, address + length - start,
+		       for_writing ? MADV_POPULATE_WRITE : MADV_POPULATE_READ) == 0;
+}
+
+int mappings_populate(uint64_t address, uint64_t length, bool for_writing)
+{
+	return populate(address, length, for_writing)
+		       ? 0
+		       : mappings_check(address, length, for_writing);
+}
+
 int mappings_check(uint64_t address, uint64_t length, bool for_writing)
 {
 	uint64_t start = address - address % (uint64_t)sysconf(_SC_PAGESIZE);
@@ -44,8 +59,7 @@ int mappings_check(uint64_t address, uint64_t length, bool for_writing)
 	void *pages = (void *)(uintptr_t)start;
 	FILE *maps;
 
-	if (size <= MAX_POPULATED &&
-	    madvise(pages, size, for_writing ? MADV_POPULATE_WRITE : MADV_POPULATE_READ) == 0)
+	if (size <= MAX_POPULATED && populate(address, length, for_writing))
 		return 0;
 	maps = fopen("/proc/self/maps", "rce");
 	/* Without the list, only holes can be found. */

@@ -64,6 +64,22 @@ static void put_port(struct tree *tree, const struct node_identity *id)
 	leave(tree);
 }
 
+/* A card's PCI function lists its network interface. Ours is the one that has the IPv4 address. */
+static void put_interface(struct tree *tree, const struct node_identity *id)
+{
+	const char *name = id->interfaces[id->device.netdev ? 0 : 1];
+
+	if (tree->exists || !name[0])
+		return;
+	enter(tree, "device");
+	enter(tree, "net");
+	enter(tree, name);
+	put(tree, "dev_port", "0\n");
+	leave(tree);
+	leave(tree);
+	leave(tree);
+}
+
 static void put_adapter(struct tree *tree, const struct node_identity *id)
 {
 	char guid[GUID_TEXT_SIZE];
@@ -80,6 +96,7 @@ static void put_adapter(struct tree *tree, const struct node_identity *id)
 	put(tree, "hw_rev", "0\n");
 	if (id->device.kind != DEVICE_IB)
 		put_port(tree, id);
+	put_interface(tree, id);
 	leave(tree);
 	leave(tree);
 }

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/mappings.h"
 #include "base/shared_memory.h"
 #include "control/place.h"
 #include "device/adapter_internal.h"
@@ -33,6 +34,7 @@ static const struct hca_host host = {
 	.set_membership = routes_set_membership,
 	.qpn_is_held = qpn_is_held,
 	.revoke = revoke_access,
+	.page_in = mappings_check,
 	.start_timer = progress_start_timer,
 	.stop_timer = progress_stop_timer,
 };

@@ -43,6 +43,14 @@ int cq_create(struct hca *hca, uint32_t capacity, struct listener *listener, str
 	return 0;
 }
 
+static void free_entries(struct cq *cq)
+{
+	if (!cq->borrowed)
+		free(cq->entries);
+	cq->borrowed = false;
+	free(cq->stamps_ns);
+}
+
 int cq_resize(struct cq *cq, uint32_t capacity)
 {
 	if (cq->object.dying || !capacity || capacity > cq->hca->info.limits.max_cqe ||
@@ -52,13 +60,22 @@ int cq_resize(struct cq *cq, uint32_t capacity)
 			       capacity, MAX_OF(cq->count, 1), cq->hca->info.limits.max_cqe);
 
 	struct ibv_wc *entries = reallocarray(NULL, capacity, sizeof *entries);
+	uint64_t *stamps_ns =
+		cq->stamps_ns ? reallocarray(NULL, capacity, sizeof *stamps_ns) : NULL;
 
-	if (!entries)
+	if (!entries || (cq->stamps_ns && !stamps_ns)) {
+		free(entries);
+		free(stamps_ns);
 		return -ENOMEM;
-	for (uint32_t i = 0; i < cq->count; i++)
+	}
+	for (uint32_t i = 0; i < cq->count; i++) {
 		entries[i] = cq->entries[(cq->first + i) % cq->capacity];
-	free(cq->entries);
+		if (stamps_ns)
+			stamps_ns[i] = cq->stamps_ns[(cq->first + i) % cq->capacity];
+	}
+	free_entries(cq);
 	cq->entries = entries;
+	cq->stamps_ns = stamps_ns;
 	cq->capacity = capacity;
 	cq->first = 0;
 	return 0;
@@ -70,7 +87,7 @@ int cq_destroy(struct cq *cq)
 		return -EBUSY;
 	cq->hca->host->stop_timer(cq->hca, &cq->overflow_timer);
 	cq->hca->count.cq--;
-	free(cq->entries);
+	free_entries(cq);
 	cq->count = 0;
 	object_destroy(&cq->object);
 	return 0;
@@ -82,12 +99,15 @@ void cq_purge(struct cq *cq, uint32_t qpn)
 	uint32_t gone = 0;
 
 	for (uint32_t i = cq->count; i-- > 0;) {
-		const struct ibv_wc *entry = &cq->entries[(cq->first + i) % cq->capacity];
+		uint32_t from = (cq->first + i) % cq->capacity, to = (from + gone) % cq->capacity;
 
-		if (entry->qp_num == qpn)
+		if (cq->entries[from].qp_num == qpn) {
 			gone++;
-		else if (gone)
-			cq->entries[(cq->first + i + gone) % cq->capacity] = *entry;
+		} else if (gone) {
+			cq->entries[to] = cq->entries[from];
+			if (cq->stamps_ns)
+				cq->stamps_ns[to] = cq->stamps_ns[from];
+		}
 	}
 	cq->first = (cq->first + gone) % cq->capacity;
 	cq->count -= gone;
@@ -102,7 +122,7 @@ void cq_arm(struct cq *cq, bool solicited_only)
 		cq_notify(cq, cq->has_solicited);
 }
 
-COLD void cq_overflow(struct cq *cq)
+static void overflow(struct cq *cq)
 {
 	if (cq->ignores_overrun)
 		return;
@@ -110,6 +130,26 @@ COLD void cq_overflow(struct cq *cq)
 		OBSERVE(cq->hca, overflowed, cq);
 		cq->listener->async_event(cq->listener, IBV_EVENT_CQ_ERR);
 	}
-	cq->overflowed = true;
+	cq->overflowed = cq->has_detour = true;
 	cq->hca->host->start_timer(cq->hca, &cq->overflow_timer, 0);
+}
+
+int cq_keep_stamps(struct cq *cq)
+{
+	cq->stamps_ns = reallocarray(NULL, cq->capacity, sizeof *cq->stamps_ns);
+	cq->has_detour = true;
+	return cq->stamps_ns ? 0 : -ENOMEM;
+}
+
+COLD struct ibv_wc *cq_add_by_detour(struct cq *cq)
+{
+	if (cq->count == cq->capacity || cq->overflowed) {
+		overflow(cq);
+		return &cq->lost;
+	}
+
+	uint32_t index = (cq->first + cq->count++) % cq->capacity;
+
+	cq->stamps_ns[index] = cq->hca->host->now_ns(cq->hca);
+	return &cq->entries[index];
 }

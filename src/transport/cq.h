@@ -18,8 +18,11 @@ struct cq {
 	bool seen_empty;    /* by the last poll, and there has been no event since */
 	bool has_solicited; /* since then */
 	bool overflowed;
+	bool has_detour; /* it has overflowed or has stamps, so cq_add() needs one test for both */
+	bool borrowed;	 /* `entries` is not ours to free */
 	bool ignores_overrun; /* loses what does not fit, and carries on */
 	struct hca *hca;
+	uint64_t *stamps_ns; /* when each entry was added, or NULL */
 	struct listener *listener;
 	struct timer overflow_timer;
 	struct ibv_wc lost; /* where an entry goes that does not fit */
@@ -40,15 +43,16 @@ void cq_arm(struct cq *cq, bool solicited_only);
 /* Takes away the entries of a QP that is reset or destroyed. */
 void cq_purge(struct cq *cq, uint32_t qpn);
 
-void cq_overflow(struct cq *cq);
+/* Makes a new queue note the time of each entry. */
+MUST_USE int cq_keep_stamps(struct cq *cq);
+
+struct ibv_wc *cq_add_by_detour(struct cq *cq);
 
 /* Adds an entry, which the caller fills in before it calls cq_notify(). */
 static inline struct ibv_wc *cq_add(struct cq *cq)
 {
-	if (unlikely(cq->count == cq->capacity || cq->overflowed)) {
-		cq_overflow(cq);
-		return &cq->lost;
-	}
+	if (unlikely(cq->count == cq->capacity || cq->has_detour))
+		return cq_add_by_detour(cq);
 
 	uint32_t index = cq->first + cq->count++;
 

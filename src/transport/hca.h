@@ -33,6 +33,8 @@ struct hca_host {
 	bool (*qpn_is_held)(struct hca *hca, uint32_t qpn);
 	/* Returns once no peer can still place data by this key or through this QP (one is 0). */
 	void (*revoke)(struct hca *hca, uint32_t rkey, uint32_t qpn);
+	/* Fails unless this process has the range mapped, with that right. For on-demand keys. */
+	int (*page_in)(uint64_t address, uint64_t length, bool for_writing);
 	uint64_t (*now_ns)(struct hca *hca);
 	void (*start_timer)(struct hca *hca, struct timer *timer, uint64_t delay_ns);
 	void (*stop_timer)(struct hca *hca, struct timer *timer);
@@ -62,6 +64,7 @@ struct hca {
 	struct object_registry objects;
 	struct {
 		uint32_t pd, mr, mw, cq, srq, qp, ah, group;
+		uint32_t device_memory_bytes;
 	} count;
 	struct {
 		struct key_owner *owners; /* by slot */
@@ -108,6 +111,11 @@ void hca_fail(struct hca *hca);
 	((hca)->count.kind >= (hca)->info.limits.max_##kind &&                                     \
 	 refusal(true, "the adapter's max_" #kind " is %u, and all are in use",                    \
 		 (hca)->count.kind))
+
+/* Leaves the reason if it is true. `feature` lacks its "FEATURE_". */
+#define LACKS(info, feature)                                                                       \
+	(!device_has(info, FEATURE_##feature) &&                                                   \
+	 refusal(true, "the adapter lacks the feature " #feature))
 
 static inline struct transport_counters *hca_counters(struct hca *hca)
 {

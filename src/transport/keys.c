@@ -107,3 +107,14 @@ void key_close(struct hca *hca, uint32_t key)
 	if (open_key && (entry->access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ)))
 		hca->host->revoke(hca, open_key, 0);
 }
+
+COLD uint64_t key_page_in(const struct hca *hca, struct remote_range range, uint32_t used,
+			  uint32_t pd, uint32_t qpn, uint32_t access)
+{
+	uint64_t address =
+		key_translate(hca->tables, range, pd, qpn, access | IBV_ACCESS_ON_DEMAND);
+	bool writes = access &
+		      (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC);
+
+	return address && hca->host->page_in(address, used, writes) == 0 ? address : 0;
+}

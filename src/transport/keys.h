@@ -30,6 +30,13 @@ void key_open(struct hca *hca, uint32_t key, const struct key_grant *grant);
 void key_close(struct hca *hca, uint32_t key);
 
 /*
+ * key_translate() for an on-demand key, which also brings in the pages of the first `used` bytes.
+ * Gives 0 if one of them is not mapped with that right.
+ */
+uint64_t key_page_in(const struct hca *hca, struct remote_range range, uint32_t used, uint32_t pd,
+		     uint32_t qpn, uint32_t access);
+
+/*
  * Appends to `span` the `length` bytes that start `offset` bytes into a list of at least that size.
  * Returns false if a key does not give `access` (0 to read) to a part that is needed.
  */
@@ -46,7 +53,8 @@ static inline bool keys_map(const struct hca *hca, uint32_t pd, const struct ibv
 					     MIN_OF(sge->length - offset, length) };
 		uint64_t address = key_translate(hca->tables, part, pd, 0, access | ACCESS_LOCAL);
 
-		if (unlikely(!address))
+		if (unlikely(!address) &&
+		    !(address = key_page_in(hca, part, part.length, pd, 0, access | ACCESS_LOCAL)))
 			return false;
 		span_append(span, (void *)(uintptr_t)address, part.length);
 		length -= part.length;

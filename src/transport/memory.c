@@ -5,10 +5,11 @@
 enum {
 	SMALLEST_PAGE = 4096,
 	REGION_ACCESS = IBV_ACCESS_LOCAL_WRITE | ACCESS_REMOTE | IBV_ACCESS_MW_BIND |
-			IBV_ACCESS_ZERO_BASED | IBV_ACCESS_HUGETLB,
+			IBV_ACCESS_ZERO_BASED | IBV_ACCESS_HUGETLB | IBV_ACCESS_ON_DEMAND,
 };
 
 static const struct object_type pd_type = { "PD", object_free_allocation };
+static const struct object_type alias_type = { "parent domain", object_free_allocation };
 static const struct object_type mr_type = { "MR", object_free_allocation };
 
 int pd_create(struct hca *hca, struct pd **pd)
@@ -21,25 +22,53 @@ int pd_create(struct hca *hca, struct pd **pd)
 	return 0;
 }
 
+int pd_create_alias(struct pd *original, struct pd **created)
+{
+	struct pd *alias = calloc(1, sizeof *alias);
+	int error = alias ? object_attach(&alias->in_original, &original->object, &alias->object,
+					  "domain")
+			  : -ENOMEM;
+
+	if (error) {
+		free(alias);
+		return error;
+	}
+	alias->hca = original->hca;
+	object_init(&alias->object, &alias_type, &alias->hca->objects, original->object.number);
+	*created = alias;
+	return 0;
+}
+
 int pd_destroy(struct pd *pd)
 {
 	if (object_has_children(&pd->object))
 		return -EBUSY;
-	pd->hca->count.pd--;
+	pd->hca->count.pd -= !pd->in_original.target;
+	object_release(&pd->in_original);
 	object_destroy(&pd->object);
 	return 0;
 }
 
-int region_check(const struct device_limits *limits, const struct region *region)
+int region_check(const struct device_info *info, const struct region *region)
 {
+	const struct device_limits *limits = &info->limits;
 	uint32_t access = region->access;
+	/* An implicit region is the whole address space, with whatever is mapped there. */
+	bool implicit =
+		(access & IBV_ACCESS_ON_DEMAND) && !region->address && region->length == SIZE_MAX;
 
-	if (access & IBV_ACCESS_ON_DEMAND)
+	if (((access & IBV_ACCESS_ON_DEMAND) && LACKS(info, ON_DEMAND_PAGING)) ||
+	    (implicit && LACKS(info, IMPLICIT_PAGING)))
 		return -EOPNOTSUPP;
 	if (access & ~REGION_ACCESS)
 		return refusal(-EINVAL, "0x%x is no access flag", access & ~REGION_ACCESS);
 	if ((access & ACCESS_REMOTE_WRITES) && !(access & IBV_ACCESS_LOCAL_WRITE))
 		return refusal(-EINVAL, "REMOTE_WRITE and REMOTE_ATOMIC need LOCAL_WRITE too");
+	if (implicit)
+		return region->iova || (access & IBV_ACCESS_HUGETLB)
+			       ? refusal(-EINVAL,
+					 "an implicit region has no iova and no huge pages")
+			       : 0;
 	/* A card translates whole pages, so it cannot shift an address within one. */
 	if ((region->address ^ region->iova) % SMALLEST_PAGE)
 		return refusal(-EINVAL, "the iova and the address lie differently within a page");
@@ -68,7 +97,7 @@ int mr_create(struct pd *pd, const struct region *region, struct mr **created)
 {
 	struct hca *hca = pd->hca;
 	struct mr *mr;
-	int error = region_check(&hca->info.limits, region);
+	int error = region_check(&hca->info, region);
 
 	if (error)
 		return error;
@@ -90,8 +119,10 @@ int mr_create(struct pd *pd, const struct region *region, struct mr **created)
 
 int mr_change(struct mr *mr, struct pd *pd, const struct region *region)
 {
-	int error = region_check(&mr->hca->info.limits, region);
+	int error = region_check(&mr->hca->info, region);
 
+	if (!error && mr->on_device_memory.target)
+		error = refusal(-EOPNOTSUPP, "a region of device memory cannot be changed");
 	if (!error && object_has_children(&mr->object))
 		error = -EBUSY;
 	if (!error)
@@ -110,6 +141,7 @@ int mr_destroy(struct mr *mr)
 	key_close(mr->hca, mr->key);
 	key_free(mr->hca, mr->key);
 	mr->hca->count.mr--;
+	object_release(&mr->on_device_memory);
 	object_release(&mr->in_pd);
 	object_destroy(&mr->object);
 	return 0;

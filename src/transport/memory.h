@@ -12,9 +12,12 @@ enum {
 struct pd {
 	struct object object;
 	struct hca *hca;
+	struct ref in_original; /* of an alias */
 };
 
 MUST_USE int pd_create(struct hca *hca, struct pd **pd);
+/* A child of `original` with its number, so the same domain to every key: a parent domain. */
+MUST_USE int pd_create_alias(struct pd *original, struct pd **alias);
 MUST_USE int pd_destroy(struct pd *pd);
 
 struct region {
@@ -26,13 +29,13 @@ struct region {
 struct mr {
 	struct object object;
 	struct hca *hca;
-	struct ref in_pd;
+	struct ref in_pd, on_device_memory;
 	uint32_t key; /* both local and remote */
 	struct region region;
 };
 
 /* Checks all but that the memory exists, which the caller sees to. */
-MUST_USE int region_check(const struct device_limits *limits, const struct region *region);
+MUST_USE int region_check(const struct device_info *info, const struct region *region);
 
 MUST_USE int mr_create(struct pd *pd, const struct region *region, struct mr **mr);
 /* The key stays the same. On failure, so does everything else. */

@@ -44,6 +44,7 @@ static uint64_t find_target(const struct qp *qp, const struct send_wqe *wqe)
 	const struct gate *gate = placement_peer_gate(qp);
 	struct remote_range range = { wqe->remote.address, wqe->remote.rkey, wqe->length };
 	bool reads = wqe->opcode == IBV_WR_RDMA_READ;
+	uint32_t access = reads ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_REMOTE_WRITE;
 	uint64_t address;
 
 	/* The PSN matches only if the peer has dealt with everything that was sent before. */
@@ -52,9 +53,11 @@ static uint64_t find_target(const struct qp *qp, const struct send_wqe *wqe)
 	    psn_add(atomic_load(&gate->expected_psn), requester->placed_packets) !=
 		    requester->next_psn)
 		return 0;
-	gate_admit(qp->link->peer_tables, gate, range,
-		   reads ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_REMOTE_WRITE, &address);
-	return address;
+	if (gate_admit(qp->link->peer_tables, gate, range, access, &address) != SYNDROME_NAK_ACCESS)
+		return address;
+	/* The kernel brings in the pages of an on-demand key, or fails the call. */
+	return key_translate(qp->link->peer_tables, range, gate->pd, gate->qpn,
+			     access | IBV_ACCESS_ON_DEMAND);
 }
 
 static bool place_piece(struct qp *qp, const struct send_wqe *wqe, uint32_t offset, uint32_t length)

@@ -116,14 +116,19 @@ static inline bool range_within(uint64_t start, uint64_t length, uint64_t base, 
 	return start >= base && length <= size && start - base <= size - length;
 }
 
-/* The owner's address of `range`, or 0 unless its key grants all of `access` to that PD and QP. */
+/*
+ * The owner's address of `range`, or 0 unless its key grants all of `access` to that PD and QP.
+ * The pages of an on-demand key may not be there, so it counts only if `access` has that flag, and
+ * then no other key does.
+ */
 static inline uint64_t key_translate(const struct published *tables, struct remote_range range,
 				     uint32_t pd, uint32_t qpn, uint32_t access)
 {
 	const struct key_entry *entry = &tables->keys[key_slot(tables, range.rkey)];
 
 	if (!range.rkey || atomic_load(&entry->key) != range.rkey || entry->pd != pd ||
-	    (entry->access & access) != access || (entry->qpn && entry->qpn != qpn) ||
+	    (entry->access & (access | IBV_ACCESS_ON_DEMAND)) != access ||
+	    (entry->qpn && entry->qpn != qpn) ||
 	    !range_within(range.address, range.length, entry->iova, entry->length))
 		return 0;
 	return entry->address + (range.address - entry->iova);

@@ -152,14 +152,18 @@ void qp_set_link(struct qp *qp, struct link *link);
 /* "RTS". */
 const char *qp_state_name(enum ibv_qp_state state);
 
-/* gate_admit() for a request that has come from the peer. */
-static inline enum syndrome qp_admit(const struct qp *qp, struct remote_range range,
+/* gate_admit() for a request that has come from the peer, of which `used` bytes are due now. */
+static inline enum syndrome qp_admit(const struct qp *qp, struct remote_range range, uint32_t used,
 				     uint32_t access, uint64_t *address)
 {
 	enum syndrome verdict = gate_admit(qp->hca->tables, qp->gate, range, access, address);
 
-	if (unlikely(verdict != SYNDROME_ACK))
-		OBSERVE(qp->hca, denied, qp, range, access);
+	if (likely(verdict == SYNDROME_ACK))
+		return verdict;
+	if (verdict == SYNDROME_NAK_ACCESS &&
+	    (*address = key_page_in(qp->hca, range, used, qp->gate->pd, qp->qpn, access)))
+		return SYNDROME_ACK;
+	OBSERVE(qp->hca, denied, qp, range, access);
 	return verdict;
 }
 

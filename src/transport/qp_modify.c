@@ -8,7 +8,9 @@ enum {
 	MAX_TIMER_CODE = 31,
 	MAX_RETRIES = 7,
 	STATE_COUNT = IBV_QPS_ERR + 1,
-	QP_ACCESS = IBV_ACCESS_LOCAL_WRITE | ACCESS_REMOTE | IBV_ACCESS_MW_BIND,
+	/* Programs pass the flags that they register memory with. Only the remote rights count. */
+	QP_ACCESS = IBV_ACCESS_LOCAL_WRITE | ACCESS_REMOTE | IBV_ACCESS_MW_BIND |
+		    IBV_ACCESS_ZERO_BASED | IBV_ACCESS_ON_DEMAND | IBV_ACCESS_HUGETLB,
 };
 
 /* The attributes that exist for each type of QP. */

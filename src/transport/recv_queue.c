@@ -15,7 +15,8 @@ int recv_queue_init(struct recv_queue *queue, uint32_t pd, uint32_t max_wr, uint
 
 void recv_queue_finish(struct recv_queue *queue)
 {
-	free(queue->wqes);
+	if (!queue->borrowed)
+		free(queue->wqes);
 	*queue = (struct recv_queue){ 0 };
 }
 
@@ -72,6 +73,8 @@ int srq_modify(struct srq *srq, const struct ibv_srq_attr *attr, uint32_t mask)
 	uint32_t max_wr = mask & IBV_SRQ_MAX_WR ? attr->max_wr : srq->queue.max_wr;
 	uint32_t limit = mask & IBV_SRQ_LIMIT ? attr->srq_limit : srq->limit;
 
+	if ((mask & IBV_SRQ_MAX_WR) && LACKS(&pd_of(&srq->in_pd)->hca->info, SRQ_RESIZE))
+		return -EINVAL;
 	if (srq->object.dying || (mask & ~(uint32_t)(IBV_SRQ_MAX_WR | IBV_SRQ_LIMIT)) || !max_wr ||
 	    max_wr > pd_of(&srq->in_pd)->hca->info.limits.max_srq_wr || max_wr < srq->queue.count ||
 	    limit > max_wr)

@@ -15,6 +15,7 @@ struct recv_queue {
 	uint32_t max_wr, max_sge;
 	uint32_t first, count;
 	uint32_t pd;
+	bool borrowed; /* `wqes` is not ours to free */
 };
 
 static inline size_t recv_wqe_size(uint32_t sge_count)

@@ -117,7 +117,8 @@ static struct outcome take_write(struct qp *qp, const struct train *train, const
 		return violation;
 
 	/* Each train is checked, since the key may be revoked in the midst of a message. */
-	enum syndrome verdict = qp_admit(qp, target, IBV_ACCESS_REMOTE_WRITE, &address);
+	enum syndrome verdict =
+		qp_admit(qp, target, train->length, IBV_ACCESS_REMOTE_WRITE, &address);
 
 	/* The immediate data has claimed a receive request, which is where the fault is told. */
 	if (verdict == SYNDROME_NAK_ACCESS && notifies && qp->type == IBV_QPT_RC &&
@@ -147,7 +148,7 @@ static struct outcome take_read(struct qp *qp, const struct train *train, uint32
 	struct remote_range source = train->remote.range;
 	struct response *response;
 	uint64_t address;
-	enum syndrome verdict = qp_admit(qp, source, IBV_ACCESS_REMOTE_READ, &address);
+	enum syndrome verdict = qp_admit(qp, source, 1, IBV_ACCESS_REMOTE_READ, &address);
 
 	if (verdict != SYNDROME_ACK)
 		return outcome_of(verdict);
@@ -165,11 +166,14 @@ static struct outcome take_atomic(struct qp *qp, const struct train *train)
 	struct response *response;
 	uint64_t address;
 
+	if (!device_has(&qp->hca->info, FEATURE_ATOMICS))
+		return outcome_of(SYNDROME_NAK_INVALID_REQUEST);
 	target.length = sizeof(uint64_t);
 	if (target.address % sizeof(uint64_t))
 		return violation;
 
-	enum syndrome verdict = qp_admit(qp, target, IBV_ACCESS_REMOTE_ATOMIC, &address);
+	enum syndrome verdict =
+		qp_admit(qp, target, target.length, IBV_ACCESS_REMOTE_ATOMIC, &address);
 
 	if (verdict != SYNDROME_ACK)
 		return outcome_of(verdict);

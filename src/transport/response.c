@@ -129,7 +129,8 @@ static bool send_read_response(struct qp *qp, struct response *response, uint32_
 	struct remote_range *rest = &response->rest;
 	struct span payload;
 	uint64_t address;
-	enum syndrome verdict = qp_admit(qp, *rest, IBV_ACCESS_REMOTE_READ, &address);
+	uint32_t length = MIN_OF(rest->length, qp->max_payload);
+	enum syndrome verdict = qp_admit(qp, *rest, length, IBV_ACCESS_REMOTE_READ, &address);
 
 	if (verdict != SYNDROME_ACK) {
 		drop_responses(qp);
@@ -137,7 +138,7 @@ static bool send_read_response(struct qp *qp, struct response *response, uint32_
 		return true;
 	}
 	train.msn = response->msn;
-	train.length = MIN_OF(rest->length, qp->max_payload);
+	train.length = length;
 	train.flags = (response->begun ? 0 : TRAIN_FIRST) |
 		      (train.length == rest->length ? TRAIN_LAST : 0);
 	payload.count = 0;

@@ -48,7 +48,8 @@ int send_queue_init(struct send_queue *queue, const struct ibv_qp_cap *cap, bool
 
 void send_queue_finish(struct send_queue *queue)
 {
-	free(queue->wqes);
+	if (!queue->borrowed)
+		free(queue->wqes);
 	*queue = (struct send_queue){ 0 };
 }
 
@@ -59,6 +60,10 @@ uint32_t send_opcodes_of(const struct qp *qp)
 	for (size_t opcode = 0; opcode < ARRAY_SIZE(opcodes); opcode++)
 		if (opcodes[opcode].qp_types & kind)
 			valid |= 1U << opcode;
+	if (!device_has(&qp->hca->info, FEATURE_ATOMICS))
+		valid &= ~(1U << IBV_WR_ATOMIC_CMP_AND_SWP | 1U << IBV_WR_ATOMIC_FETCH_AND_ADD);
+	if (!device_has(&qp->hca->info, FEATURE_WINDOWS))
+		valid &= ~(1U << IBV_WR_BIND_MW);
 	return valid;
 }
 

@@ -45,6 +45,7 @@ struct send_queue {
 	uint32_t reclaimed, oldest, started, released, posted;
 	uint32_t max_wr, max_sge, max_inline;
 	bool signals_all;
+	bool borrowed; /* `wqes` is not ours to free */
 };
 
 MUST_USE int send_queue_init(struct send_queue *queue, const struct ibv_qp_cap *cap,

@@ -11,6 +11,8 @@ int mw_create(struct pd *pd, enum ibv_mw_type type, struct mw **created)
 	struct hca *hca = pd->hca;
 	struct mw *mw;
 
+	if (LACKS(&hca->info, WINDOWS))
+		return -EOPNOTSUPP;
 	if (type != IBV_MW_TYPE_1 && type != IBV_MW_TYPE_2)
 		return -EINVAL;
 	if (HCA_IS_OUT_OF(hca, mw) || !(mw = calloc(1, sizeof *mw)))
@@ -56,15 +58,15 @@ static struct mw *find_window(const struct qp *qp, uint32_t key)
 	if (!owner || owner->type != &mw_type)
 		return NULL;
 	mw = container_of(owner, struct mw, object);
-	return mw->in_pd.target == qp->in_pd.target ? mw : NULL;
+	return mw->in_pd.target->number == qp->pd ? mw : NULL;
 }
 
 static bool region_allows(const struct mr *mr, const struct mw *mw, const struct window_bind *bind)
 {
 	const struct region *region = &mr->region;
 
-	return mr->in_pd.target == mw->in_pd.target && (region->access & IBV_ACCESS_MW_BIND) &&
-	       !(region->access & IBV_ACCESS_ZERO_BASED) &&
+	return mr->in_pd.target->number == mw->in_pd.target->number &&
+	       (region->access & IBV_ACCESS_MW_BIND) && !(region->access & IBV_ACCESS_ZERO_BASED) &&
 	       (!(bind->access & ACCESS_REMOTE_WRITES) ||
 		(region->access & IBV_ACCESS_LOCAL_WRITE)) &&
 	       range_within(bind->iova, bind->length, region->iova, region->length);
@@ -91,7 +93,8 @@ static bool attach(struct mw *mw, struct mr *mr, struct qp *qp, const struct win
 	}
 	key_open(mw->hca, mw->key,
 		 &(struct key_grant){ .pd = qp->pd,
-				      .access = bind->access & ACCESS_REMOTE,
+				      .access = (bind->access & ACCESS_REMOTE) |
+						(mr->region.access & IBV_ACCESS_ON_DEMAND),
 				      .qpn = type_2 ? qp->qpn : 0,
 				      .iova = bind->access & IBV_ACCESS_ZERO_BASED ? 0 : bind->iova,
 				      .length = bind->length,

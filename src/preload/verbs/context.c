@@ -43,6 +43,9 @@ static void set_up_verbs(struct context *context, struct ibv_device *device)
 	qp_set_ops(verbs);
 	srq_set_ops(verbs);
 	post_set_ops(verbs);
+	paging_set_ops(verbs);
+	device_memory_set_ops(verbs);
+	parent_domain_set_ops(verbs);
 }
 
 EXPORT struct ibv_context *ibv_open_device(struct ibv_device *device)
@@ -70,6 +73,10 @@ EXPORT struct ibv_context *ibv_open_device(struct ibv_device *device)
 	list_append(&adapter->watchers, &context->watcher.in_adapter);
 	CHECK(opened, context);
 	adapter_leave(adapter);
+	if (verb_result(import_offer(context))) {
+		ibv_close_device(&context->verbs.context);
+		return NULL;
+	}
 	return &context->verbs.context;
 }
 
@@ -79,6 +86,8 @@ EXPORT int ibv_close_device(struct ibv_context *verbs)
 	struct adapter *adapter = context->adapter;
 	struct ref closing = { 0 };
 
+	if (!import_withdraw(context))
+		return 0;
 	adapter_enter(adapter);
 	CHECK(closing, context);
 	object_hold(&closing, &context->object, NULL, "close");

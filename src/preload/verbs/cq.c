@@ -3,7 +3,21 @@
 
 #include "preload/verbs/face.h"
 
-enum { CQ_FLAGS = IBV_CREATE_CQ_ATTR_SINGLE_THREADED | IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN };
+enum {
+	CQ_FLAGS = IBV_CREATE_CQ_ATTR_SINGLE_THREADED | IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN,
+	TIMESTAMPS =
+		IBV_WC_EX_WITH_COMPLETION_TIMESTAMP | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK,
+};
+
+static uint32_t flags_in(const struct ibv_cq_init_attr_ex *attr)
+{
+	return attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS ? attr->flags : 0;
+}
+
+static struct ibv_pd *parent_domain_in(const struct ibv_cq_init_attr_ex *attr)
+{
+	return attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD ? attr->parent_domain : NULL;
+}
 
 static int destroy_cq(struct handle *handle, bool forced)
 {
@@ -11,9 +25,11 @@ static int destroy_cq(struct handle *handle, bool forced)
 	int error = cq_destroy(face->cq);
 
 	(void)forced;
-	if (!error)
-		channel_detach(face);
-	return error;
+	if (error)
+		return error;
+	channel_detach(face);
+	object_release(&face->in_parent_domain);
+	return 0;
 }
 
 static const struct handle_type cq_type = { HANDLE_CQ, offsetof(struct face_cq, handle),
@@ -21,10 +37,17 @@ static const struct handle_type cq_type = { HANDLE_CQ, offsetof(struct face_cq, 
 
 static int check_attributes(struct ibv_context *context, const struct ibv_cq_init_attr_ex *attr)
 {
-	if ((attr->wc_flags & ~(uint64_t)IBV_WC_STANDARD_FLAGS) ||
-	    (attr->comp_mask & ~(uint32_t)IBV_CQ_INIT_ATTR_MASK_FLAGS) ||
-	    (attr->comp_mask && (attr->flags & ~(uint32_t)CQ_FLAGS)))
+	struct ibv_pd *parent = parent_domain_in(attr);
+
+	if ((attr->wc_flags & ~(uint64_t)(IBV_WC_STANDARD_FLAGS | TIMESTAMPS)) ||
+	    (attr->comp_mask &
+	     ~(uint32_t)(IBV_CQ_INIT_ATTR_MASK_FLAGS | IBV_CQ_INIT_ATTR_MASK_PD)) ||
+	    (flags_in(attr) & ~(uint32_t)CQ_FLAGS) ||
+	    ((attr->wc_flags & TIMESTAMPS) && LACKS(device_info_of(context->device), TIMESTAMPS)))
 		return -EOPNOTSUPP;
+	if ((attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD) &&
+	    (!parent || parent->context != context || !face_pd_of(parent)->parent.pd))
+		return refusal(-EINVAL, "parent_domain is no parent domain of this context");
 	if (attr->comp_vector >= (uint32_t)context->num_comp_vectors ||
 	    (attr->channel && attr->channel->context != context))
 		return refusal(-EINVAL,
@@ -39,10 +62,17 @@ static int create_queue(struct face_cq *face, const struct ibv_cq_init_attr_ex *
 
 	if (error)
 		return error;
-	face->cq->ignores_overrun =
-		attr->comp_mask && (attr->flags & IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN);
+	face->cq->ignores_overrun = flags_in(attr) & IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN;
 	face->verbs.handle = face->cq->object.number;
-	if (attr->channel && (error = channel_attach(face)))
+	if (attr->wc_flags & TIMESTAMPS)
+		error = cq_keep_stamps(face->cq);
+	if (!error && parent_domain_in(attr))
+		error = object_attach(&face->in_parent_domain,
+				      &face_pd_of(attr->parent_domain)->pd->object,
+				      &face->cq->object, "domain");
+	if (!error && attr->channel)
+		error = channel_attach(face);
+	if (error)
 		destroy_cq(&face->handle, true);
 	return error;
 }
@@ -61,10 +91,15 @@ static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq
 	face->handle.listener.completion_event = channel_completion_event;
 	pthread_mutex_init(&face->polling, NULL);
 	cq_set_extended_ops(&face->extended);
+	if (attr->wc_flags & TIMESTAMPS)
+		cq_set_timestamp_ops(&face->extended);
 
 	int error = create_queue(face, attr);
 
-	return handle_finish(&face->handle, OBJECT_OF(face->cq), error) ? &face->extended : NULL;
+	return handle_finish(&face->handle, OBJECT_OF(face->cq), error) &&
+			       loans_take_for_cq(face, parent_domain_in(attr))
+		       ? &face->extended
+		       : NULL;
 }
 
 EXPORT struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_context,
@@ -129,6 +164,7 @@ static int req_notify_cq(struct ibv_cq *verbs, int solicited_only)
 void cq_set_ops(struct verbs_context *verbs)
 {
 	verbs->create_cq_ex = create_cq_ex;
+	verbs->query_rt_values = query_rt_values;
 	verbs->context.ops.poll_cq = poll_cq;
 	verbs->context.ops.req_notify_cq = req_notify_cq;
 }

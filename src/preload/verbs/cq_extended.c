@@ -28,7 +28,7 @@ static int start_poll(struct ibv_cq_ex *cq, struct ibv_poll_cq_attr *attr)
 		return EINVAL;
 	pthread_mutex_lock(&face_of(cq)->polling);
 
-	int error = next_poll(cq);
+	int error = cq->next_poll(cq);
 
 	if (error)
 		end_poll(cq);

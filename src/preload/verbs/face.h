@@ -19,8 +19,11 @@ enum handle_kind {
 	HANDLE_AH,
 	HANDLE_SRQ,
 	HANDLE_MR,
+	HANDLE_DM,
 	HANDLE_CQ,
 	HANDLE_CHANNEL,
+	HANDLE_PARENT_DOMAIN,
+	HANDLE_TD,
 	HANDLE_PD,
 	HANDLE_KIND_COUNT,
 };
@@ -34,6 +37,13 @@ struct handle_type {
 	int (*destroy)(struct handle *handle, bool forced);
 };
 
+/* A queue's memory, from the allocator of a parent domain. */
+struct loan {
+	struct ibv_pd *lender;
+	void *memory;
+	uint64_t resource;
+};
+
 struct handle {
 	const struct handle_type *type;
 	struct context *context;
@@ -41,6 +51,7 @@ struct handle {
 	struct ref in_context;
 	struct listener listener;
 	struct event_source events;
+	struct loan loans[2];
 	struct dossier *dossier; /* the checker's */
 };
 
@@ -52,6 +63,10 @@ struct context {
 	struct object object; /* its children are its handles' objects */
 	struct event_queue async_events;
 	struct adapter_watcher watcher;
+	/* See import.c. */
+	struct context *next_open;
+	uint64_t inode;
+	uint32_t imports;
 };
 
 static inline struct context *context_of(struct ibv_context *context)
@@ -108,7 +123,8 @@ static inline int verb_result_of(const char *verb, const struct handle *handle, 
 		return (struct face_##name *)verbs;                                                \
 	}
 
-DEFINE_FACE(pd, struct pd *pd)
+DEFINE_FACE(pd, struct pd *pd; struct ibv_parent_domain_init_attr parent; struct ref on_td)
+DEFINE_FACE(dm, struct object *object; uint8_t * bytes; size_t length)
 DEFINE_FACE(mr, struct mr *mr)
 DEFINE_FACE(mw, struct mw *mw)
 DEFINE_FACE(ah, struct ah *ah)
@@ -122,10 +138,11 @@ struct face_cq {
 	};
 	struct cq *cq;
 	struct handle handle;
-	struct ref on_channel;
+	struct ref on_channel, in_parent_domain;
 	/* From ibv_start_poll() to ibv_end_poll(). */
 	pthread_mutex_t polling;
 	struct ibv_wc current;
+	uint64_t current_ns;
 };
 
 static inline struct face_cq *face_cq_of(struct ibv_cq *verbs)
@@ -167,10 +184,38 @@ void cq_set_ops(struct verbs_context *verbs);
 void qp_set_ops(struct verbs_context *verbs);
 void srq_set_ops(struct verbs_context *verbs);
 void post_set_ops(struct verbs_context *verbs);
+void paging_set_ops(struct verbs_context *verbs);
+void device_memory_set_ops(struct verbs_context *verbs);
+void parent_domain_set_ops(struct verbs_context *verbs);
+
+/* These add the optional features to what a device reports. */
+void features_report(const struct device_info *info, struct ibv_device_attr *attr);
+void features_report_extended(const struct device_info *info, struct ibv_device_attr_ex *attr);
+
+/* Registers a region that has been checked. If it lies in device memory, that is `dm`. */
+struct ibv_mr *region_register(struct ibv_pd *pd, const struct region *region, struct object *dm);
+
+/*
+ * If `pd` has an allocator, these move a new object's queues to its memory. If that has none they
+ * destroy the object, set errno and return false. They are called outside the adapter, since an
+ * allocator may call verbs, and so is loans_repay().
+ */
+MUST_USE bool loans_take_for_qp(struct face_qp *face);
+MUST_USE bool loans_take_for_srq(struct face_srq *face);
+MUST_USE bool loans_take_for_cq(struct face_cq *face, struct ibv_pd *pd);
+void loans_repay(const struct handle *handle);
+
+/* Gives a new context the `cmd_fd` by which it can be imported. */
+MUST_USE int import_offer(struct context *context);
+/* Counts one ibv_close_device(). Returns whether it is the last, which really closes. */
+bool import_withdraw(struct context *context);
 
 /* Makes the ibv_wr_* calls work on a QP. */
 MUST_USE int batch_init(struct face_qp *face, uint64_t operations);
 void cq_set_extended_ops(struct ibv_cq_ex *cq);
+/* Comes after that, for a CQ that keeps stamps. */
+void cq_set_timestamp_ops(struct ibv_cq_ex *cq);
+int query_rt_values(struct ibv_context *context, struct ibv_values_ex *values);
 
 /* Ties a CQ to the channel in its public structure. */
 MUST_USE int channel_attach(struct face_cq *cq);

@@ -18,6 +18,9 @@ static const struct {
 	[HANDLE_MR] = { "reg_mr", "dereg_mr" },
 	[HANDLE_CQ] = { "create_cq", "destroy_cq" },
 	[HANDLE_CHANNEL] = { "create_comp_channel", "destroy_comp_channel" },
+	[HANDLE_DM] = { "alloc_dm", "free_dm" },
+	[HANDLE_PARENT_DOMAIN] = { "alloc_parent_domain", "dealloc_pd" },
+	[HANDLE_TD] = { "alloc_td", "dealloc_td" },
 	[HANDLE_PD] = { "alloc_pd", "dealloc_pd" },
 };
 
@@ -51,7 +54,8 @@ void *handle_begin(const struct handle_type *type, size_t size, struct ibv_conte
 	handle->adapter = adapter_behind(context);
 	handle->listener.async_event = context_async_event;
 	adapter_enter(handle->adapter);
-	if (!handle->adapter->lost)
+	/* Device memory needs nothing that a fork leaves behind. */
+	if (!handle->adapter->lost || (handle->adapter->inherited && type->kind == HANDLE_DM))
 		return allocation;
 	adapter_leave(handle->adapter);
 	free(allocation);
@@ -112,6 +116,7 @@ int handle_destroy(struct handle *handle)
 	adapter_leave(adapter);
 	if (error)
 		return verb_failed(verbs[handle->type->kind].destroy, handle, error);
+	loans_repay(handle);
 	release(handle);
 	return 0;
 }

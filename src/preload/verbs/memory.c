@@ -52,15 +52,40 @@ EXPORT int ibv_dealloc_pd(struct ibv_pd *pd)
 	return handle_destroy(&face_pd_of(pd)->handle);
 }
 
-/* A card pins the pages, and finds out then whether they are there. */
+/* A card pins the pages, and finds out then whether they are there, unless on demand. */
 static int check_region(struct ibv_pd *pd, const struct region *region)
 {
-	int error = region_check(&device_info_of(pd->context->device)->limits, region);
+	int error = region_check(device_info_of(pd->context->device), region);
 
-	return error ? error
-		     : mappings_check(region->address, region->length,
-				      region->access &
-					      (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND));
+	return error || (region->access & IBV_ACCESS_ON_DEMAND)
+		       ? error
+		       : mappings_check(region->address, region->length,
+					region->access &
+						(IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND));
+}
+
+struct ibv_mr *region_register(struct ibv_pd *pd, const struct region *region, struct object *dm)
+{
+	struct face_mr *face = handle_begin(&mr_type, sizeof *face, pd->context);
+
+	if (!face)
+		return NULL;
+
+	int error = mr_create(face_pd_of(pd)->pd, region, &face->mr);
+
+	if (!error && dm &&
+	    (error = object_attach(&face->mr->on_device_memory, dm, &face->mr->object, "memory")))
+		destroy_mr(&face->handle, true);
+	if (!handle_finish(&face->handle, OBJECT_OF(face->mr), error))
+		return NULL;
+	face->verbs = (struct ibv_mr){ .context = pd->context,
+				       .pd = pd,
+				       .addr = dm ? NULL : (void *)(uintptr_t)region->address,
+				       .length = region->length,
+				       .handle = face->mr->object.number,
+				       .lkey = face->mr->key,
+				       .rkey = face->mr->key };
+	return &face->verbs;
 }
 
 EXPORT struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
@@ -68,24 +93,10 @@ EXPORT struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t len
 {
 	struct region region = { (uintptr_t)addr, length, iova,
 				 access & ~IBV_ACCESS_OPTIONAL_RANGE };
-	struct face_mr *face;
 
-	if (verb_result_of("reg_mr", NULL, check_region(pd, &region)) ||
-	    !(face = handle_begin(&mr_type, sizeof *face, pd->context)))
+	if (verb_result_of("reg_mr", NULL, check_region(pd, &region)))
 		return NULL;
-
-	int error = mr_create(face_pd_of(pd)->pd, &region, &face->mr);
-
-	if (!handle_finish(&face->handle, OBJECT_OF(face->mr), error))
-		return NULL;
-	face->verbs = (struct ibv_mr){ .context = pd->context,
-				       .pd = pd,
-				       .addr = addr,
-				       .length = length,
-				       .handle = face->mr->object.number,
-				       .lkey = face->mr->key,
-				       .rkey = face->mr->key };
-	return &face->verbs;
+	return region_register(pd, &region, NULL);
 }
 
 EXPORT struct ibv_mr *ibv_reg_mr_iova(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,

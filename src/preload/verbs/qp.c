@@ -79,7 +79,9 @@ static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_in
 
 	int error = create_pair(face, attr);
 
-	return handle_finish(&face->handle, OBJECT_OF(face->qp), error) ? &face->verbs : NULL;
+	return handle_finish(&face->handle, OBJECT_OF(face->qp), error) && loans_take_for_qp(face)
+		       ? &face->verbs
+		       : NULL;
 }
 
 EXPORT struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)

@@ -32,7 +32,6 @@ static void keep_to_iwarp(struct ibv_device_attr *attr)
 	attr->device_cap_flags &= ~(IBV_DEVICE_BAD_QKEY_CNTR | IBV_DEVICE_CURR_QP_STATE_MOD |
 				    IBV_DEVICE_RC_RNR_NAK_GEN);
 	attr->max_sge_rd = 1;
-	attr->atomic_cap = IBV_ATOMIC_NONE;
 	attr->max_mcast_grp = attr->max_mcast_qp_attach = attr->max_total_mcast_qp_attach = 0;
 	attr->max_ah = 0;
 	attr->max_pkeys = 0;
@@ -54,8 +53,7 @@ EXPORT int ibv_query_device(struct ibv_context *context, struct ibv_device_attr 
 		.vendor_part_id = DEVICE_PART_ID,
 		.device_cap_flags = IBV_DEVICE_BAD_QKEY_CNTR | IBV_DEVICE_CURR_QP_STATE_MOD |
 				    IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN |
-				    IBV_DEVICE_SRQ_RESIZE | IBV_DEVICE_MEM_WINDOW |
-				    IBV_DEVICE_MEM_MGT_EXTENSIONS | IBV_DEVICE_MEM_WINDOW_TYPE_2B,
+				    IBV_DEVICE_MEM_MGT_EXTENSIONS,
 		.max_qp = (int)limits->max_qp,
 		.max_qp_wr = (int)limits->max_qp_wr,
 		.max_sge = (int)limits->max_sge,
@@ -67,8 +65,6 @@ EXPORT int ibv_query_device(struct ibv_context *context, struct ibv_device_attr 
 		.max_qp_rd_atom = (int)limits->max_qp_rd_atom,
 		.max_res_rd_atom = (int)(limits->max_qp_rd_atom * limits->max_qp),
 		.max_qp_init_rd_atom = (int)limits->max_qp_init_rd_atom,
-		.atomic_cap = IBV_ATOMIC_HCA,
-		.max_mw = (int)limits->max_mw,
 		.max_mcast_grp = (int)limits->max_mcast_grp,
 		.max_mcast_qp_attach = (int)limits->max_mcast_qp_attach,
 		.max_total_mcast_qp_attach =
@@ -81,6 +77,7 @@ EXPORT int ibv_query_device(struct ibv_context *context, struct ibv_device_attr 
 		.local_ca_ack_delay = DEVICE_ACK_DELAY,
 		.phys_port_cnt = 1,
 	};
+	features_report(info, attr);
 	if (is_iwarp(context))
 		keep_to_iwarp(attr);
 	return 0;
@@ -96,6 +93,7 @@ static int query_device_ex(struct ibv_context *context,
 		return verb_result(-EINVAL);
 	ibv_query_device(context, &attr.orig_attr);
 	attr.device_cap_flags_ex = attr.orig_attr.device_cap_flags;
+	features_report_extended(device_info_of(context->device), &attr);
 	copy_out(out, size, &attr, sizeof attr);
 	return 0;
 }

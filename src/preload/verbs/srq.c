@@ -26,7 +26,7 @@ EXPORT struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_att
 					.srq_context = srq_init_attr->srq_context,
 					.pd = pd,
 					.handle = face->srq->object.number };
-	return &face->verbs;
+	return loans_take_for_srq(face) ? &face->verbs : NULL;
 }
 
 EXPORT int ibv_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *srq_attr, int srq_attr_mask)

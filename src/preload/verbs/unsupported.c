@@ -9,16 +9,9 @@ int unsupported_errno(void)
 
 // clang-format off
 DOES_NOTHING(ibv_register_driver)
-DOES_NOTHING(ibv_unimport_dm)
-DOES_NOTHING(ibv_unimport_mr)
-DOES_NOTHING(ibv_unimport_pd)
 
 GIVES_NULL(ibv_alloc_dmah)
 GIVES_NULL(ibv_create_comp_cntr)
-GIVES_NULL(ibv_import_device)
-GIVES_NULL(ibv_import_dm)
-GIVES_NULL(ibv_import_mr)
-GIVES_NULL(ibv_import_pd)
 GIVES_NULL(ibv_reg_dmabuf_mr)
 
 GIVES_MINUS_ONE(ibv_dm_export_dmabuf_fd)

@@ -69,7 +69,8 @@ static bool map_write(struct stream *stream, uint32_t offset, uint32_t length, s
 	const struct qp *qp = stream->qp;
 	uint64_t address;
 
-	if (unlikely(qp_admit(qp, range, IBV_ACCESS_REMOTE_WRITE, &address) != SYNDROME_ACK))
+	if (unlikely(qp_admit(qp, range, range.length, IBV_ACCESS_REMOTE_WRITE, &address) !=
+		     SYNDROME_ACK))
 		return refuse(stream, write_faults[explain(qp, range, IBV_ACCESS_REMOTE_WRITE)]);
 	span_append(memory, (void *)(uintptr_t)address, length);
 	return true;
@@ -127,7 +128,7 @@ bool segment_map_source(struct stream *stream, uint32_t number, uint32_t offset,
 				      request->size - offset };
 	const struct qp *qp = stream->qp;
 	uint64_t address;
-	enum syndrome verdict = qp_admit(qp, range, IBV_ACCESS_REMOTE_READ, &address);
+	enum syndrome verdict = qp_admit(qp, range, range.length, IBV_ACCESS_REMOTE_READ, &address);
 
 	*source = (const uint8_t *)(uintptr_t)address;
 	return likely(verdict == SYNDROME_ACK) ||

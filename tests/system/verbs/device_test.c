@@ -138,8 +138,7 @@ TEST(what_is_not_built_is_not_advertised)
 	assert_ok(ibv_query_device_ex(near->context, NULL, &device));
 	assert_false(device.orig_attr.device_cap_flags &
 		     (IBV_DEVICE_XRC | IBV_DEVICE_MANAGED_FLOW_STEERING | IBV_DEVICE_RAW_IP_CSUM));
-	assert_int_equal(device.odp_caps.general_caps, 0);
-	assert_int_equal(device.max_dm_size, 0);
+	assert_int_equal(device.tm_caps.max_num_tags, 0);
 	assert_int_equal(device.max_wq_type_rq, 0);
 }
 
@@ -152,15 +151,10 @@ TEST(objects_that_are_not_built_are_unsupported)
 
 	assert_refused(ibv_open_xrcd(context, &xrcd), EOPNOTSUPP);
 	assert_refused(ibv_create_wq(context, &wq), EOPNOTSUPP);
-	assert_refused(ibv_alloc_dm(context, &(struct ibv_alloc_dm_attr){ .length = 64 }),
-		       EOPNOTSUPP);
-	assert_refused(ibv_alloc_td(context, &(struct ibv_td_init_attr){ 0 }), EOPNOTSUPP);
 	assert_refused(ibv_create_counters(context, &(struct ibv_counters_init_attr){ 0 }),
 		       EOPNOTSUPP);
 	assert_refused(ibv_alloc_null_mr(near->pd), EOPNOTSUPP);
-	assert_refused(ibv_import_pd(context, 0), EOPNOTSUPP);
 	assert_refused(ibv_reg_dmabuf_mr(near->pd, 0, 4096, 0, -1, 0), EOPNOTSUPP);
-	assert_refused(ibv_reg_mr(near->pd, near->memory, 4096, IBV_ACCESS_ON_DEMAND), EOPNOTSUPP);
 }
 
 TEST(qp_features_that_are_not_built_are_unsupported)

@@ -1,0 +1,69 @@
+/* Completion timestamps. The adapter's clock is the machine's monotonic one, in nanoseconds. */
+#include <sched.h>
+#include <time.h>
+
+#include "base/os.h"
+#include "preload/verbs/face.h"
+
+static struct face_cq *face_of(struct ibv_cq_ex *cq)
+{
+	return face_cq_of(ibv_cq_ex_to_cq(cq));
+}
+
+static int next_poll(struct ibv_cq_ex *extended)
+{
+	struct face_cq *face = face_of(extended);
+	struct adapter *adapter = face->handle.adapter;
+	struct cq *cq = face->cq;
+
+	adapter_enter_fast(adapter);
+
+	bool yield = adapter_poll(adapter, cq->count);
+
+	if (cq->count)
+		face->current_ns = cq->stamps_ns[cq->first];
+
+	uint32_t taken = cq_poll(cq, 1, &face->current);
+
+	adapter_leave_fast(adapter);
+	if (yield)
+		sched_yield();
+	if (!taken)
+		return ENOENT;
+	extended->wr_id = face->current.wr_id;
+	extended->status = face->current.status;
+	return 0;
+}
+
+static uint64_t read_completion_ts(struct ibv_cq_ex *cq)
+{
+	return face_of(cq)->current_ns;
+}
+
+static uint64_t read_completion_wallclock_ns(struct ibv_cq_ex *cq)
+{
+	uint64_t age_ns = os_now_ns() - face_of(cq)->current_ns;
+	struct timespec wall;
+
+	clock_gettime(CLOCK_REALTIME, &wall);
+	return (uint64_t)wall.tv_sec * NS_PER_S + (uint64_t)wall.tv_nsec - age_ns;
+}
+
+void cq_set_timestamp_ops(struct ibv_cq_ex *cq)
+{
+	cq->next_poll = next_poll;
+	cq->read_completion_ts = read_completion_ts;
+	cq->read_completion_wallclock_ns = read_completion_wallclock_ns;
+}
+
+int query_rt_values(struct ibv_context *context, struct ibv_values_ex *values)
+{
+	if (LACKS(device_info_of(context->device), TIMESTAMPS))
+		return verb_result(-EOPNOTSUPP);
+	if (values->comp_mask & ~(uint32_t)IBV_VALUES_MASK_RAW_CLOCK)
+		return verb_result(refusal(-EINVAL, "comp_mask asks for more than the raw clock"));
+	/* Cards put all their ticks in tv_nsec, and programs read only that. */
+	if (values->comp_mask)
+		values->raw_clock = (struct timespec){ .tv_nsec = (long)os_now_ns() };
+	return 0;
+}
