@@ -9,6 +9,7 @@
 #include "daemon/client.h"
 #include "daemon/service.h"
 #include "daemon/status.h"
+#include "daemon/subnet_welcome.h"
 #include "daemon/sysfs.h"
 #include "daemon/wait.h"
 
@@ -96,7 +97,10 @@ static void on_start_run(struct client *client, struct control_message *message)
 	struct core_run_reply reply = { 0 };
 	int error = start_run(client, message, &reply);
 
-	client_reply(client, &CONTROL_MESSAGE(CORE_START_RUN, &reply, .status = error));
+	if (error)
+		client_reply(client, &CONTROL_MESSAGE(CORE_START_RUN, &reply, .status = error));
+	else
+		welcome_run(client, &reply);
 }
 
 static void on_watch_command(struct client *client, struct control_message *message)

@@ -13,9 +13,12 @@
 #include "daemon/service.h"
 #include "daemon/subnet_sysfs.h"
 #include "daemon/subnet_umad.h"
+#include "daemon/subnet_welcome.h"
 #include "subnet/manager.h"
 
 #define SWITCH_GUID ((uint64_t)DEVICE_VENDOR_ID << 40 | 1)
+/* Longer than the switch holds back a trap. */
+#define MANAGER_PATIENCE_NS (8 * NS_PER_S)
 
 struct attachment {
 	struct node *node;
@@ -26,6 +29,7 @@ struct attachment {
 
 /* A node's. */
 struct attachments {
+	uint64_t patience_ends_ns; /* 0 if it came to a subnet with no program for a manager */
 	uint32_t count;
 	struct attachment of[CORE_MAX_ADAPTERS];
 };
@@ -65,6 +69,34 @@ int fabric_tables_fd(void)
 	return tables_fd;
 }
 
+/* Of several programs that have opened issm, the master is the one that its own port obeys. */
+static const struct node *node_with_manager(void)
+{
+	const struct node *found = NULL;
+
+	for (int number = 1; number < SUBNET_PORTS; number++) {
+		const struct port_table *port = &tables->ports[number];
+
+		if (port->capabilities & PORT_IS_SM && port->state != PORT_DOWN &&
+		    (!found || port_has_lid(port, port->sm_lid)))
+			found = node_at_port((uint8_t)number);
+	}
+	return found;
+}
+
+uint64_t node_awaits_manager_until(const struct node *node)
+{
+	const struct attachments *attachments = node->state[SERVICE_SUBNET];
+
+	for (uint32_t i = 0; attachments && i < attachments->count; i++) {
+		const struct port_table *table = subnet_port_table(attachments->of[i].port);
+
+		if (table->state != PORT_DOWN && !port_carries_data(table))
+			return node_with_manager() ? attachments->patience_ends_ns : 0;
+	}
+	return 0;
+}
+
 static void on_port_changed(void *context, unsigned events)
 {
 	struct attachment *attachment = context;
@@ -72,6 +104,7 @@ static void on_port_changed(void *context, unsigned events)
 	subnet_sysfs_update(attachment->node, attachment->device,
 			    subnet_port_table(attachment->port), &attachment->shown);
 	services_call(port_changed, attachment->node, attachment->device->index, events);
+	welcome_review();
 }
 
 static void tell_of_routes(struct timer *timer)
@@ -164,13 +197,16 @@ static void node_removed(struct node *node)
 
 static int node_added(struct node *node)
 {
+	struct attachments *attachments;
 	int error;
 
 	if (node->id.device.kind != DEVICE_IB)
 		return 0;
-	node->state[SERVICE_SUBNET] = calloc(1, sizeof(struct attachments));
-	if (!node->state[SERVICE_SUBNET])
+	node->state[SERVICE_SUBNET] = attachments = calloc(1, sizeof *attachments);
+	if (!attachments)
 		return -ENOMEM;
+	if (subnet && node_with_manager())
+		attachments->patience_ends_ns = os_now_ns() + MANAGER_PATIENCE_NS;
 	error = subnet ? 0 : open_subnet();
 	if (!error)
 		error = attach(node, &node->id.device);
@@ -222,6 +258,12 @@ static int run_starting(struct run *run, struct run_options *options)
 	return error;
 }
 
+static void client_gone(struct client *client)
+{
+	welcome_client_gone(client);
+	umad_client_gone(client);
+}
+
 static json_t *describe_port(const struct attachment *attachment)
 {
 	const struct port_table *table = subnet_port_table(attachment->port);
@@ -244,19 +286,12 @@ static void node_status(const struct node *node, json_t *status)
 	json_object_set_new(status, "ports", ports);
 }
 
-/* Of several programs that have opened issm, the master is the one that its own port obeys. */
 static json_t *describe_manager(void)
 {
-	const struct node *found = NULL;
+	const struct node *found = node_with_manager();
 
 	if (manager)
 		return json_string("builtin");
-	for (int number = 1; number < SUBNET_PORTS; number++) {
-		const struct port_table *port = &tables->ports[number];
-
-		if (port->capabilities & PORT_IS_SM && (!found || port_has_lid(port, port->sm_lid)))
-			found = node_at_port((uint8_t)number);
-	}
 	return found ? json_sprintf("on node %s", found->id.name) : json_string("none");
 }
 
@@ -282,7 +317,7 @@ static void fabric_status(json_t *status)
 const struct service subnet_service = {
 	.handlers = umad_handlers,
 	.handler_count = UMAD_HANDLERS,
-	.client_gone = umad_client_gone,
+	.client_gone = client_gone,
 	.node_added = node_added,
 	.node_changed = node_changed,
 	.node_removed = node_removed,

@@ -39,6 +39,9 @@ struct subnet {
 	struct switch_info switch_info;
 	struct list smps, others; /* packets under way; the first have a lane of their own */
 	struct timer carrier;
+	struct timer link_trap; /* runs while one is held back */
+	uint64_t burst_ends_ns;
+	unsigned burst_traps;
 	uint32_t last_agent_id;
 	struct subnet_port ports[SUBNET_PORTS];
 };
@@ -67,6 +70,7 @@ uint16_t port_configure(struct subnet_port *port, struct port_end *end,
 
 /* trap.c */
 
+void traps_init(struct subnet *subnet);
 void trap_link_changed(struct subnet *subnet);
 void trap_capabilities_changed(struct subnet_port *port);
 

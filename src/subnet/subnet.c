@@ -48,6 +48,7 @@ int subnet_create(const struct subnet_config *config, struct subnet **created)
 	subnet->timers = config->timers;
 	subnet->tables = config->tables;
 	switch_init(subnet);
+	traps_init(subnet);
 	clear_routes(subnet);
 	for (int number = 0; number < SUBNET_PORTS; number++) {
 		struct subnet_port *port = &subnet->ports[number];
@@ -68,6 +69,7 @@ void subnet_destroy(struct subnet *subnet)
 	for (int number = 0; number < SUBNET_PORTS; number++)
 		assert(list_is_empty(&subnet->ports[number].agents));
 	switch_discard_packets(subnet);
+	timer_stop(subnet->timers, &subnet->link_trap);
 	free(subnet);
 }
 

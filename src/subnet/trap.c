@@ -7,6 +7,13 @@
 #define TRAP_TIMEOUT_NS NS_PER_S
 enum { TRAP_RETRIES = 3 };
 
+/*
+ * OpenSM takes a switch for broken, and stops listening, after ten like traps with no pause of 5 s
+ * between them. So the switch makes that pause, unless the manager runs on the switch itself.
+ */
+#define BURST_GAP_NS (5500 * NS_PER_MS)
+enum { BURST_TRAPS = 9 };
+
 static void send_trap(struct subnet_port *port, struct notice notice)
 {
 	const struct port_info *info = &port->own.info;
@@ -35,17 +42,41 @@ static void send_trap(struct subnet_port *port, struct notice notice)
 		port->subnet->counters.dropped_no_memory++;
 }
 
+static void send_link_trap(struct timer *timer)
+{
+	struct subnet *subnet = container_of(timer, struct subnet, link_trap);
+	struct subnet_port *own = &subnet->ports[SWITCH_PORT];
+	const struct port_info *info = &own->own.info;
+	uint64_t now_ns = subnet->host->now_ns();
+
+	if (!subnet->switch_info.port_changed || !info->sm_lid)
+		return;
+	if (now_ns >= subnet->burst_ends_ns || info->sm_lid == info->lid)
+		subnet->burst_traps = 0;
+	if (subnet->burst_traps == BURST_TRAPS) {
+		timer_start(subnet->timers, timer, subnet->burst_ends_ns);
+		return;
+	}
+	subnet->burst_traps++;
+	subnet->burst_ends_ns = now_ns + BURST_GAP_NS;
+	send_trap(own, (struct notice){ .type = NOTICE_URGENT,
+					.trap = TRAP_LINK_CHANGED,
+					.switch_lid = info->lid });
+}
+
+void traps_init(struct subnet *subnet)
+{
+	timer_init(&subnet->link_trap, send_link_trap);
+}
+
 /* One trap stands for all changes until the manager clears the bit, as it does before it looks. */
 void trap_link_changed(struct subnet *subnet)
 {
-	struct subnet_port *own = &subnet->ports[SWITCH_PORT];
-
 	if (subnet->switch_info.port_changed)
 		return;
 	subnet->switch_info.port_changed = true;
-	send_trap(own, (struct notice){ .type = NOTICE_URGENT,
-					.trap = TRAP_LINK_CHANGED,
-					.switch_lid = own->own.info.lid });
+	timer_stop(subnet->timers, &subnet->link_trap);
+	send_link_trap(&subnet->link_trap);
 }
 
 void trap_capabilities_changed(struct subnet_port *port)

@@ -66,8 +66,7 @@ static void describe_self(struct manager *manager, struct smp *smp)
 
 	manager->activity++;
 	info = manager_info(manager);
-	if (sm_info_decode(smp->data).sm_key == USUAL_SM_KEY)
-		info.sm_key = USUAL_SM_KEY;
+	info.sm_key = USUAL_SM_KEY;
 	sm_info_encode(&info, smp->data);
 	smp->status = smp->method == MAD_METHOD_GET ? 0 : MAD_STATUS_BAD_VALUE;
 	smp->method = MAD_METHOD_GET_RESPONSE;
