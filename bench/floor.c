@@ -298,14 +298,15 @@ static void send_write(void)
 		PACKETS = BLOCK / PAYLOAD,
 		SIZE = FIRST + (PACKETS - 1) * SEGMENT
 	};
-	struct segment_size {
+	union {
 		struct cmsghdr header;
-		uint16_t bytes;
-	} first = { { CMSG_LEN(sizeof(uint16_t)), SOL_UDP, UDP_SEGMENT }, FIRST };
+		uint8_t room[CMSG_SPACE(sizeof(uint16_t))];
+	} first = { .header = { CMSG_LEN(sizeof(uint16_t)), SOL_UDP, UDP_SEGMENT } };
 	struct iovec parts[] = { { buffer, FIRST + SEGMENT }, { buffer, SIZE - FIRST - SEGMENT } };
 	struct mmsghdr datagrams[2] = { { .msg_hdr = { .msg_control = &first,
 						       .msg_controllen = sizeof(first) } } };
 
+	memcpy(CMSG_DATA(&first.header), &(uint16_t){ FIRST }, sizeof(uint16_t));
 	for (int i = 0; i < 2; i++) {
 		datagrams[i].msg_hdr.msg_name = &listening;
 		datagrams[i].msg_hdr.msg_namelen = sizeof(listening);

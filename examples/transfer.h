@@ -61,7 +61,7 @@ static inline struct rdma_cm_id *create_endpoint(const char *host, const char *p
 				       .ai_port_space = RDMA_PS_TCP };
 	struct ibv_qp_init_attr queues = {
 		.cap = { .max_send_wr = QUEUE_DEPTH,
-			 .max_recv_wr = 1,
+			 .max_recv_wr = QUEUE_DEPTH,
 			 .max_send_sge = 1,
 			 .max_recv_sge = 1,
 			 .max_inline_data = 1 },

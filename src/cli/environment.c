@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cli/check.h"
 #include "cli/host.h"
 #include "cli/report.h"
 #include "control/place.h"
@@ -37,7 +38,8 @@ static void set_variable(const char *name, char *value)
 /* LD_PRELOAD has no quoting, so a folder with a space in its path is reached through a link. */
 static char *library_folder(const struct session *session)
 {
-	char *folder = host_find_part(LIBRARY_PART "/" LIBRARY);
+	char *folder = host_find_part(check_is_on() ? LIBRARY_PART "/check/" LIBRARY
+						    : LIBRARY_PART "/" LIBRARY);
 	struct stat status;
 	char *link;
 

@@ -9,12 +9,14 @@
 
 #include "cli/report.h"
 #include "cli/tap.h"
+#include "cli/verdict.h"
 #include "control/device_kind.h"
 #include "control/place.h"
 
 enum {
 	FOR_ALL = FOR_RUN | FOR_WAIT | FOR_STATUS | FOR_LINK | FOR_FAULT | FOR_TRACE,
 	REPEATS = 1 << 16,
+	VALUE_IS_OPTIONAL = 1 << 17,
 	HELP_COLUMN = 20
 };
 
@@ -39,6 +41,39 @@ uint64_t options_number(const char *what, const char *text, uint64_t least, uint
 		die("%s must be a number from %" PRIu64 " to %" PRIu64 ", not '%s'", what, least,
 		    most, text);
 	return number;
+}
+
+uint64_t options_size(const char *option, const char *text)
+{
+	static const char units[] = "KMGT";
+	size_t digits = strspn(text, "0123456789.");
+	const char *rest = text + digits + strspn(text + digits, " ");
+	const char *unit = *rest ? strchr(units, toupper((unsigned char)*rest)) : NULL;
+	char *number = format_text("%.*s", (int)digits, text), *end;
+	long double size = strtold(number, &end);
+	bool is_number = digits && !*end;
+
+	free(number);
+	if (unit) {
+		size *= (long double)(UINT64_C(1) << 10 * (unit - units + 1));
+		rest += 1 + (tolower((unsigned char)rest[1]) == 'i');
+	}
+	rest += toupper((unsigned char)*rest) == 'B';
+	if (!is_number || *rest || size >= (long double)INT64_MAX ||
+	    (!unit && size != (uint64_t)size))
+		die("--%s must be a number of bytes, such as 4096, 100K or 1.5G, not '%s'", option,
+		    text);
+	return (uint64_t)size;
+}
+
+const char *options_forwarded(const struct options *options, const char *name)
+{
+	size_t length = strlen(name);
+
+	for (const char *entry = options->request.options; *entry; entry += strlen(entry) + 1)
+		if (strncmp(entry, name, length) == 0 && entry[length] == '=')
+			return entry + length + 1;
+	return NULL;
 }
 
 void options_forward(struct options *options, const char *name, const char *value)
@@ -161,6 +196,7 @@ static void take_seed(struct options *options, const char *name, const char *val
 	}
 
 SWITCH(private)
+SWITCH(lazy)
 SWITCH(json)
 SWITCH(help)
 
@@ -193,6 +229,13 @@ static const struct option_row rows[] = {
 	{ "seed", "N", take_seed, FOR_FAULT, "repeat the decisions of rules with a rate=" },
 	{ "trace", NULL, tap_take_trace, FOR_RUN, "connection ladder on standard error" },
 	{ "pcap", "FILE", tap_take_pcap, FOR_RUN, "capture the CM's packets, for Wireshark" },
+	{ "check", NULL, verdict_take_check, FOR_RUN,
+	  "report misuse and leaks; exit 3 if COMMAND passed with findings" },
+	{ "report", "FILE", verdict_take_report, FOR_RUN, "write what the run did, as JSON" },
+	{ "require-rdma", "BYTES", verdict_take_requirement, FOR_RUN | VALUE_IS_OPTIONAL,
+	  "exit 4 if COMMAND passed but moved less than that over RDMA" },
+	{ "lazy", NULL, take_lazy, FOR_RUN,
+	  "touch buffers and complete work as late as a card may" },
 	{ "help", NULL, take_help, FOR_ALL, "show this help" },
 };
 
@@ -203,7 +246,8 @@ void options_print_help(const struct command *command)
 
 		if (!(row->uses & command->id))
 			continue;
-		width = printf("  --%s %s", row->name, row->value_name ? row->value_name : "");
+		width = printf(row->uses & VALUE_IS_OPTIONAL ? "  --%s[=%s]" : "  --%s %s",
+			       row->name, row->value_name ? row->value_name : "");
 		printf("%*s%s\n", MAX_OF(HELP_COLUMN - width, 1), "", row->help);
 	}
 }
@@ -243,7 +287,7 @@ static char **take_option(struct options *options, const struct command *command
 	free(spelling);
 	if (value && !row->value_name)
 		die("--%s takes no value, but was given '%s'", row->name, value);
-	if (!value && row->value_name) {
+	if (!value && row->value_name && !(row->uses & VALUE_IS_OPTIONAL)) {
 		value = *arguments++;
 		if (!value)
 			die("--%s needs a value: --%s %s", row->name, row->name, row->value_name);

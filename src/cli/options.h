@@ -15,7 +15,7 @@ enum command_id {
 };
 
 struct options {
-	bool help, json, private;
+	bool help, json, private, lazy;
 	const char *fabric, *netdev;
 	enum device_kind kind;
 	uint64_t timeout_ns; /* or TIME_NEVER */
@@ -53,6 +53,12 @@ void options_forward(struct options *options, const char *name, const char *valu
 
 /* The same with a close-on-exec descriptor for output. `run` then waits until that is complete. */
 void options_forward_output(struct options *options, const char *name, const char *value, int fd);
+
+/* The value of the first such option that was passed on, or NULL. */
+const char *options_forwarded(const struct options *options, const char *name);
+
+/* "100", "64K", "1.5MiB", or death that names the option. K, M, G and T are powers of 1024. */
+uint64_t options_size(const char *option, const char *text);
 
 /* A decimal number from `least` to `most`, or death that names `what`. */
 uint64_t options_number(const char *what, const char *text, uint64_t least, uint64_t most);

@@ -11,10 +11,12 @@
 #include "cli/commands.h"
 #include "cli/environment.h"
 #include "cli/host.h"
+#include "cli/lazy.h"
 #include "cli/netdev.h"
 #include "cli/process.h"
 #include "cli/report.h"
 #include "cli/tap.h"
+#include "cli/verdict.h"
 #include "control/connection.h"
 #include "control/mpa_wishes.h"
 #include "control/place.h"
@@ -120,8 +122,11 @@ _Noreturn static void run_and_finish(const struct session *session, char **comma
 	/* The stream ends with the daemon's answer or with the daemon. */
 	if ((!error || error == -ECONNRESET) && !tap_finish())
 		error = -EIO;
-	if (error && status == 0)
-		_exit(EXIT_OWN_FAILURE);
+
+	int verdict = verdict_finish(command, status);
+
+	if (status == 0)
+		_exit(error ? EXIT_OWN_FAILURE : verdict);
 	process_exit_like(status);
 }
 
@@ -134,6 +139,8 @@ int command_run(struct options *options)
 		die("'run' needs a command to run; see 'nohca run --help'");
 	session_open(&session, options, true);
 	start_run(&session, options, &run);
+	verdict_begin(&session, run.run_id);
+	lazy_enter_run(options);
 	environment_enter_run(&session, &run);
 	if (options->fd_count)
 		run_and_finish(&session, options->operands);

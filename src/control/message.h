@@ -9,7 +9,7 @@
 
 #include "base/util.h"
 
-enum { CONTROL_MAX_BODY = 16384, CONTROL_MAX_FDS = 4 };
+enum { CONTROL_MAX_BODY = 16384, CONTROL_MAX_FDS = 6 };
 
 /* Each service numbers its messages from CONTROL_FIRST_TYPE(its id). */
 enum service_id {
@@ -19,6 +19,7 @@ enum service_id {
 	SERVICE_CM,
 	SERVICE_IB,
 	SERVICE_TAP,
+	SERVICE_ACCOUNT,
 	SERVICE_COUNT
 };
 

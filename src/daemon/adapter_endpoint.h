@@ -55,5 +55,6 @@ void links_announce_change(void);
 
 /* adapter_status.c */
 void counters_add(struct transport_counters *sum, const struct transport_counters *more);
+json_t *counters_describe(const struct transport_counters *counters);
 void adapter_node_status(const struct node *node, json_t *status);
 void adapter_fabric_status(json_t *status);

@@ -34,7 +34,7 @@ void counters_add(struct transport_counters *sum, const struct transport_counter
 #undef X
 }
 
-static json_t *describe_counters(const struct transport_counters *counters)
+json_t *counters_describe(const struct transport_counters *counters)
 {
 	json_t *object = json_object();
 
@@ -67,7 +67,7 @@ void adapter_node_status(const struct node *node, json_t *status)
 					qps, describe_qp(&tables->gates[i], endpoint->client->pid));
 	}
 	json_object_set_new(status, "qps", qps);
-	json_object_set_new(status, "counters", describe_counters(&counters));
+	json_object_set_new(status, "counters", counters_describe(&counters));
 }
 
 static void add_dying(const struct endpoint *endpoint, json_t *dying)

@@ -8,6 +8,7 @@
 #define HASH_NONFATAL_OOM 1
 #include <uthash.h>
 
+#include "daemon/account.h"
 #include "daemon/cm_grace.h"
 #include "daemon/cm_tap.h"
 #include "daemon/fabric.h"
@@ -23,6 +24,7 @@ struct entry {
 	struct client *client;
 	struct cm_id *id;
 	uint32_t *tally; /* of a request: its port's count in the station */
+	struct account_connection *accounted;
 	UT_hash_handle hh;
 };
 
@@ -62,6 +64,7 @@ static void entry_remove(struct entry *entry)
 
 	if (entry->tally)
 		--*entry->tally;
+	account_close(entry->accounted);
 	HASH_DELETE(hh, table, entry);
 	entry->client->state[SERVICE_CM] = table;
 	object_release(&entry->of_client);
@@ -140,6 +143,7 @@ int cm_ids_request(void *context, struct cm_id *listener, struct cm_id *id,
 		return -ENOMEM;
 	entry->tally = &station->requests_on_port[port_of(listener)];
 	++*entry->tally;
+	account_event(&entry->accounted, entry->client, id, event);
 	cm_tap_event(entry->client, true, event);
 	notify(entry, parent->key, event);
 	return 0;
@@ -153,9 +157,10 @@ static bool may_come_in_reply(enum cm_event_type type)
 
 void cm_ids_event(void *context, struct cm_id *id, const struct cm_event *event)
 {
-	const struct entry *entry = cm_id_context(id);
+	struct entry *entry = cm_id_context(id);
 
 	(void)context;
+	account_event(&entry->accounted, entry->client, id, event);
 	cm_tap_event(entry->client, !cm_key_is_programs(entry->key), event);
 	if (id == reply.id && !reply.update.has_event && may_come_in_reply(event->type)) {
 		reply.update.has_event = true;
@@ -253,7 +258,9 @@ static int execute(struct client *client, const struct cm_command *command, bool
 	if (!entry)
 		return status;
 	reply.id = replies ? entry->id : NULL;
+	account_command(&entry->accounted, client, entry->id, command->operation);
 	status = perform(entry, command);
+	account_result(&entry->accounted, command->operation, status);
 	reply.id = NULL;
 	if (replies)
 		take_snapshot(&reply.update, entry);

@@ -41,7 +41,7 @@ struct segment {
 
 struct bell {
 	_Atomic uint32_t rung;
-	APART _Atomic uint64_t placed_bytes; /* that peers have written or read directly */
+	_Atomic uint64_t placed_bytes; /* that peers have written or read directly */
 };
 
 enum {

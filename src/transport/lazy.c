@@ -6,7 +6,8 @@
 
 /* Another thread may be polling all the time, and must not make everything prompt. */
 #define LEAST_HOLD_NS (50 * NS_PER_US)
-#define MOST_HOLD_NS (2 * NS_PER_MS)
+#define FIRST_PATIENCE_NS (256 * NS_PER_MS)
+#define LEAST_PATIENCE_NS NS_PER_MS
 
 struct late_fill {
 	struct list in_lazy;
@@ -15,6 +16,11 @@ struct late_fill {
 	struct span memory;
 	uint8_t bytes[];
 };
+
+static bool holds_nothing(const struct lazy *lazy)
+{
+	return list_is_empty(&lazy->holding_requests) && list_is_empty(&lazy->holding_acks);
+}
 
 static void release_acks(struct lazy *lazy)
 {
@@ -61,6 +67,8 @@ static void release_all(struct timer *timer)
 {
 	struct lazy *lazy = container_of(timer, struct lazy, timer);
 
+	if (!holds_nothing(lazy))
+		lazy->patience_ns = MAX_OF(lazy->patience_ns / 4, LEAST_PATIENCE_NS);
 	release_acks(lazy);
 	while (release_request(lazy))
 		continue;
@@ -68,17 +76,12 @@ static void release_all(struct timer *timer)
 
 void lazy_start(struct lazy *lazy, struct hca *hca, uint64_t seed)
 {
-	*lazy = (struct lazy){ .hca = hca, .rng = { seed } };
+	*lazy = (struct lazy){ .hca = hca, .rng = { seed }, .patience_ns = FIRST_PATIENCE_NS };
 	list_init(&lazy->holding_requests);
 	list_init(&lazy->holding_acks);
 	list_init(&lazy->fills);
 	timer_init(&lazy->timer, release_all);
 	hca->lazy = lazy;
-}
-
-static bool holds_nothing(const struct lazy *lazy)
-{
-	return list_is_empty(&lazy->holding_requests) && list_is_empty(&lazy->holding_acks);
 }
 
 static void hold(struct lazy *lazy, struct list *holders, struct list *link)
@@ -87,7 +90,7 @@ static void hold(struct lazy *lazy, struct list *holders, struct list *link)
 
 	if (holds_nothing(lazy)) {
 		lazy->held_since_ns = hca->host->now_ns(hca);
-		hca->host->start_timer(hca, &lazy->timer, MOST_HOLD_NS);
+		hca->host->start_timer(hca, &lazy->timer, lazy->patience_ns);
 	}
 	if (!list_is_linked(link))
 		list_append(holders, link);

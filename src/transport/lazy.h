@@ -6,7 +6,8 @@
  *   - An ACK is held likewise, so a reply can arrive before its request has completed.
  *   - A received message reaches its buffer only when its completion is polled.
  *
- * A program need not poll at all, so nothing but the last is held for more than a moment.
+ * A program need not poll at all, so a timer releases the first two as well. Time is not
+ * repeatable, so the timer is long until it proves to be needed.
  */
 #pragma once
 
@@ -25,7 +26,7 @@ struct lazy {
 	struct list holding_requests, holding_acks; /* QPs */
 	struct list fills;
 	struct timer timer;
-	uint64_t held_since_ns;
+	uint64_t held_since_ns, patience_ns;
 };
 
 /* A QP's share. */

@@ -65,6 +65,9 @@ static inline uint8_t terminate_code(enum terminate_cause cause)
 	return (uint8_t)cause;
 }
 
+/* "a write reaches outside its key's memory". */
+const char *terminate_cause_text(enum terminate_cause cause);
+
 struct terminate {
 	enum terminate_cause cause;
 	/* What was refused. */

@@ -50,7 +50,7 @@ test_completion_offers_every_command_and_option() {
 	expect_equal "$(offers '')" "$(printf '%s\n' "${commands[@]}" | as_set)"
 	for command in "${commands[@]}"; do
 		expect_equal "$(offers "$command" --)" \
-			"$(nohca "$command" --help | awk '/^  --/ { print $1 }' | as_set)"
+			"$(nohca "$command" --help | awk '/^  --/ { sub(/\[.*/, "", $1); print $1 }' | as_set)"
 	done
 }
 

@@ -16,7 +16,7 @@ struct checker {
 	void (*destroying)(struct handle *handle);
 
 	/* These may be, and never enter it. A verb's name may lack its "ibv_". */
-	void (*created)(struct handle *handle, const char *verb);
+	void (*created)(struct handle *handle);
 	void (*freed)(struct handle *handle);
 	void (*refused)(const char *verb, const struct handle *handle, int error_number);
 };

@@ -78,7 +78,7 @@ bool handle_finish(struct handle *handle, struct object *object, int error)
 	if (error)
 		free(allocation_of(handle));
 	else
-		CHECK(created, handle, verb);
+		CHECK(created, handle);
 	return verb_result_of(verb, NULL, error) == 0;
 }
 

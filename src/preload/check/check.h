@@ -1,0 +1,84 @@
+/*
+ * The checker: it watches a program for mistakes, and changes nothing that the program can see.
+ *
+ * Only the checking build of the library has these files, so without `--check` nothing stands in
+ * for munmap() or for librdmacm's functions.
+ */
+#pragma once
+
+#include "preload/check/say.h"
+#include "preload/verbs/face.h"
+
+/* A wait is a finding once it has lasted this long. */
+#define CHECK_PATIENCE_NS NS_PER_S
+
+/* What is known of one object of the verbs. It outlasts the object for as long as its handle does.
+ */
+struct dossier {
+	struct subject subject;
+	struct list in_process;
+	struct handle *handle;
+	const char *type; /* "QP" */
+	bool is_rdmacms;
+	_Atomic uint64_t destroy_began_ns; /* or 0 */
+	struct trail destroyer;
+
+	/* Of a region. */
+	bool pins_memory;
+	/* Of a QP or SRQ. */
+	_Atomic bool has_had_receives;
+	/* Of a QP, inside its adapter. */
+	struct fingerprint *fingerprints; /* by place in the send queue */
+	uint64_t stalled_since_ns;
+	uint32_t stalled_psn;
+};
+
+/* dossier.c. The lock is taken last of all, and nothing is allocated or freed under it. */
+extern struct list dossiers;
+void dossiers_lock(void);
+void dossiers_unlock(void);
+void dossiers_watch_forks(void);
+void dossier_open(struct handle *handle);
+void dossier_close(struct handle *handle);
+
+/* NULL if there was no memory for one. */
+static inline struct dossier *dossier_of(struct listener *listener)
+{
+	return container_of(listener, struct handle, listener)->dossier;
+}
+
+static inline struct subject *subject_of(struct dossier *dossier)
+{
+	return dossier ? &dossier->subject : NULL;
+}
+
+/* watchdog.c: a thread that looks at what has lasted too long, and at what is mapped. */
+void watchdog_start(void);
+
+/* lifetimes.c */
+void lifetimes_destroying(struct handle *handle);
+void lifetimes_closing(struct context *context);
+void lifetimes_look(uint64_t now_ns);
+void lifetimes_at_exit(void);
+
+/* refused.c */
+void refused_verb(const char *verb, const struct handle *handle, int error_number);
+
+/* regions.c */
+void regions_look(void);
+void region_look(struct dossier *dossier);
+/* Returns whether all of the memory is there, and otherwise says which region has lost it. */
+bool regions_vouch_for(const struct span *memory);
+
+/* work.c */
+extern const struct observer work_observer;
+void work_watch_receives(struct context *context);
+
+/* buffers.c */
+void buffers_posted(struct qp *qp, uint32_t place);
+void buffers_compare(struct qp *qp, uint32_t place);
+
+/* connections.c */
+void connections_watch_forks(void);
+void connections_look(uint64_t now_ns);
+void connections_at_exit(void);

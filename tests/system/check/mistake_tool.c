@@ -1,0 +1,204 @@
+/* mistake NAME: makes that mistake, and unless it hangs exits with 0. */
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/util.h"
+#include "loop.h"
+
+static struct loop loop;
+static struct end *const a = &loop.a, *const b = &loop.b;
+
+static enum ibv_wc_status transfer(enum ibv_wr_opcode opcode, uint32_t length, uint32_t offset)
+{
+	must(!post(a, b, opcode, length, offset, IBV_SEND_SIGNALED), "post");
+	return await_completion(a).status;
+}
+
+static void none(void)
+{
+	post_receive(b, 1, 0, 100);
+	must(!transfer(IBV_WR_SEND, 100, 0) && !await_completion(b).status, "send");
+	must(!transfer(IBV_WR_RDMA_WRITE, 1000, 0) && !transfer(IBV_WR_RDMA_WRITE, 1000, 1),
+	     "write");
+	must(!transfer(IBV_WR_RDMA_READ, 4000, 0), "read");
+	must(!rdma_disconnect(a->id), "disconnect");
+	rdma_ack_cm_event(take_event(b->events, RDMA_CM_EVENT_DISCONNECTED));
+	must(!rdma_disconnect(b->id), "answer");
+	rdma_ack_cm_event(take_event(a->events, RDMA_CM_EVENT_DISCONNECTED));
+}
+
+static void killed(void)
+{
+	must(!transfer(IBV_WR_RDMA_READ, 4000, 0), "read");
+	raise(SIGKILL);
+}
+
+static void cq_event(void)
+{
+	struct ibv_cq *cq;
+	void *context;
+
+	must(!ibv_req_notify_cq(a->cq, 0) && !transfer(IBV_WR_RDMA_WRITE, 1, 0) &&
+		     !ibv_get_cq_event(a->channel, &cq, &context),
+	     "event");
+}
+
+static void cm_event(void)
+{
+	must(!rdma_disconnect(a->id), "disconnect");
+	take_event(b->events, RDMA_CM_EVENT_DISCONNECTED);
+}
+
+static void unanswered(void)
+{
+	must(!rdma_disconnect(a->id), "disconnect");
+	rdma_ack_cm_event(take_event(b->events, RDMA_CM_EVENT_DISCONNECTED));
+	exit(0);
+}
+
+/* The same address is mapped again at once, as behind a registration cache. */
+static void unmapped(void)
+{
+	munmap(a->memory, LOOP_BYTES);
+	must(mmap(a->memory, LOOP_BYTES, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1,
+		  0) == a->memory,
+	     "mmap");
+}
+
+static void freed(void)
+{
+	enum { MAPPED_BY_ITSELF = 512 << 20 };
+	void *memory = malloc(MAPPED_BY_ITSELF);
+	struct ibv_mr *mr = ibv_reg_mr(a->id->pd, memory, MAPPED_BY_ITSELF, 0);
+
+	free(memory);
+	must(mr && !ibv_dereg_mr(mr), "MR");
+}
+
+static void unsignalled(void)
+{
+	while (post(a, b, IBV_WR_RDMA_WRITE, 1, 0, 0) == 0)
+		continue;
+}
+
+static void full_queue(void)
+{
+	for (int i = 0; i < 1000; i++)
+		post(a, b, IBV_WR_RDMA_WRITE, 1, 0, IBV_SEND_SIGNALED);
+}
+
+static void overflow(void)
+{
+	for (int i = 0; i <= loop.b_cqe; i++)
+		must(!post(b, a, IBV_WR_RDMA_WRITE, 1, 0, IBV_SEND_SIGNALED), "post");
+	await_failure(b);
+}
+
+static void no_receive(void)
+{
+	transfer(IBV_WR_SEND, 8, 0);
+	await_failure(a);
+}
+
+static void short_receive(void)
+{
+	post_receive(b, 5, 0, 10);
+	transfer(IBV_WR_SEND, 11, 0);
+	await_failure(b);
+}
+
+static void past_rkey(void)
+{
+	transfer(IBV_WR_RDMA_WRITE, 16, LOOP_BYTES - 8);
+	await_failure(a);
+}
+
+static void past_lkey(void)
+{
+	transfer(IBV_WR_RDMA_WRITE, LOOP_BYTES + 1, 0);
+}
+
+static void no_right(void)
+{
+	must(!ibv_dereg_mr(b->mr) && (b->mr = ibv_reg_mr(b->id->pd, b->memory, LOOP_BYTES, 0)),
+	     "MR");
+	transfer(IBV_WR_RDMA_READ, 8, 0);
+	await_failure(a);
+}
+
+static void busy(void)
+{
+	must(ibv_destroy_cq(a->cq) == EBUSY && errno == EBUSY, "EBUSY");
+}
+
+static void bad_mask(void)
+{
+	struct ibv_qp_init_attr init = { .send_cq = a->cq,
+					 .recv_cq = a->cq,
+					 .qp_type = IBV_QPT_RC };
+	struct ibv_qp *qp = ibv_create_qp(a->id->pd, &init);
+
+	must(qp && ibv_modify_qp(qp,
+				 &(struct ibv_qp_attr){ .qp_state = IBV_QPS_INIT, .port_num = 1 },
+				 IBV_QP_STATE | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS) == EINVAL,
+	     "EINVAL");
+	ibv_destroy_qp(qp);
+}
+
+static void probe(void)
+{
+	struct ibv_qp_init_attr init = {
+		.send_cq = a->cq, .recv_cq = a->cq, .cap.max_send_sge = 1000, .qp_type = IBV_QPT_RC
+	};
+
+	must(!ibv_create_qp(a->id->pd, &init) && errno == EINVAL, "EINVAL");
+}
+
+static void leak(void)
+{
+	for (volatile int i = 0; i < 5; i++)
+		must(ibv_alloc_pd(a->id->verbs), "PD");
+}
+
+/* The child must not answer for what it has inherited. */
+static void forks(void)
+{
+	if (fork() == 0)
+		exit(0);
+	wait(NULL);
+}
+
+static const struct {
+	const char *name;
+	void (*make)(void);
+} mistakes[] = {
+#define MISTAKE(name)                                                                              \
+	{                                                                                          \
+#name, name                                                                        \
+	}
+	MISTAKE(none),	     MISTAKE(killed),	 MISTAKE(cq_event),   MISTAKE(cm_event),
+	MISTAKE(unanswered), MISTAKE(unmapped),	 MISTAKE(freed),      MISTAKE(unsignalled),
+	MISTAKE(full_queue), MISTAKE(overflow),	 MISTAKE(no_receive), MISTAKE(short_receive),
+	MISTAKE(past_rkey),  MISTAKE(past_lkey), MISTAKE(no_right),   MISTAKE(busy),
+	MISTAKE(bad_mask),   MISTAKE(probe),	 MISTAKE(leak),	      MISTAKE(forks),
+};
+
+int main(int argc, char **argv)
+{
+	for (size_t i = 0; argc == 2 && i < ARRAY_SIZE(mistakes); i++) {
+		if (strcmp(argv[1], mistakes[i].name) != 0)
+			continue;
+		loop.b_cqe = mistakes[i].make == overflow ? 2 : 0;
+		loop_open(&loop);
+		mistakes[i].make();
+		loop_close(&loop);
+		return 0;
+	}
+	fputs("usage: mistake NAME\n", stderr);
+	return 2;
+}
