@@ -57,7 +57,7 @@ struct port_table {
 
 struct subnet_tables {
 	_Atomic uint32_t version;
-	_Alignas(CACHE_LINE) struct port_table ports[SUBNET_PORTS];
+	struct port_table ports[SUBNET_PORTS];
 	_Atomic uint16_t unicast_top; /* LIDs above it have no route */
 	_Atomic uint8_t unicast[LID_FIRST_MULTICAST];
 	_Atomic uint16_t

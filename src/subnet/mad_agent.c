@@ -259,12 +259,23 @@ static uint32_t oui_of(const struct arrival *arrival)
 	return (uint32_t)(oui[0] << 16 | oui[1] << 8 | oui[2]);
 }
 
-static bool claims(const struct mad_agent *agent, const struct arrival *arrival)
+static bool is_about_transfer(const struct arrival *arrival)
+{
+	const uint8_t *mad = arrival->packet->mad;
+	uint8_t type = rmpp_header_decode(mad + MAD_HEADER_SIZE).type;
+
+	return rmpp_is_active(mad) && type >= RMPP_ACK && type <= RMPP_ABORT;
+}
+
+static bool claims(struct mad_agent *agent, const struct arrival *arrival)
 {
 	const struct mad_header *header = &arrival->header;
 
 	if (mad_is_response(header))
 		return agent->id == header->tid >> 32;
+	/* The response to a Set is acknowledged as a Get, which its sender need not have asked for. */
+	if (agent->uses_rmpp && is_about_transfer(arrival))
+		return rmpp_send_meant(agent, arrival) != NULL;
 	return serves_class(agent, header->mgmt_class, oui_of(arrival)) &&
 	       agent->class_version == header->class_version &&
 	       agent->methods[header->method / METHODS_PER_WORD] &
@@ -279,7 +290,7 @@ static void refuse(const struct arrival *arrival)
 	uint8_t mad[MAD_SIZE];
 
 	arrival->port->subnet->counters.dropped_unclaimed++;
-	if (header->method != MAD_METHOD_GET && header->method != MAD_METHOD_SET)
+	if ((header->method != MAD_METHOD_GET && header->method != MAD_METHOD_SET) || is_about_transfer(arrival))
 		return;
 	list_for_each(agent, &arrival->port->agents, struct mad_agent, on_port) {
 		if (serves_class(agent, header->mgmt_class, oui_of(arrival)) &&

@@ -44,5 +44,7 @@ void mad_agent_deliver(struct mad_agent *agent, const struct mad_message *messag
 void rmpp_start(struct mad_send *send);
 /* No acknowledgement has come in time. */
 void rmpp_stalled(struct mad_send *send);
+/* The send whose segments the peer is talking about, or NULL. */
+struct mad_send *rmpp_send_meant(struct mad_agent *agent, const struct arrival *arrival);
 void rmpp_receive(struct mad_agent *agent, const struct arrival *arrival);
 void rmpp_forget_transfers(struct mad_agent *agent);

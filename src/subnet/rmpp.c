@@ -101,8 +101,7 @@ static void reject(const struct arrival *arrival, enum rmpp_status status)
 	reply(arrival, (struct rmpp_header){ .type = RMPP_ABORT, .status = status });
 }
 
-/* The send whose segments the peer is talking about. */
-static struct mad_send *send_meant(struct mad_agent *agent, const struct arrival *arrival)
+struct mad_send *rmpp_send_meant(struct mad_agent *agent, const struct arrival *arrival)
 {
 	struct mad_header header = arrival->header;
 	struct mad_send *send;
@@ -299,7 +298,7 @@ static void take_data(struct mad_agent *agent, const struct arrival *arrival,
 void rmpp_receive(struct mad_agent *agent, const struct arrival *arrival)
 {
 	struct rmpp_header rmpp = rmpp_header_decode(arrival->packet->mad + MAD_HEADER_SIZE);
-	struct mad_send *send = send_meant(agent, arrival);
+	struct mad_send *send = rmpp_send_meant(agent, arrival);
 
 	if (rmpp.type == RMPP_STOP || rmpp.type == RMPP_ABORT) {
 		if (send)

@@ -225,12 +225,12 @@ static void deliver(struct subnet *subnet, struct subnet_packet *packet)
 
 static bool deliver_next(struct subnet *subnet, struct list *lane)
 {
+	// NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a flight leaves its lane before it is freed
 	struct flight *flight = list_first(lane, struct flight, in_lane);
 
 	if (!flight)
 		return false;
-	list_remove(
-		&flight->in_lane); // NOLINT(clang-analyzer-unix.Malloc): freed ones are unlinked
+	list_remove(&flight->in_lane);
 	deliver(subnet, &flight->packet);
 	free(flight);
 	return true;

@@ -81,3 +81,5 @@ target_link_libraries(system_wire INTERFACE system_verbs nohca_wire)
 target_link_libraries(tool_stream_cases system_cm)
 target_link_libraries(tool_cm_close system_cm)
 target_link_libraries(tool_cm_rules system_cm)
+
+target_link_libraries(tool_umad_cases ibumad)
