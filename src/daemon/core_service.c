@@ -7,6 +7,7 @@
 #include "daemon/admission.h"
 #include "daemon/cable.h"
 #include "daemon/client.h"
+#include "daemon/janitor.h"
 #include "daemon/service.h"
 #include "daemon/status.h"
 #include "daemon/subnet_welcome.h"
@@ -167,6 +168,7 @@ static const struct handler handlers[] = {
 const struct service core_service = {
 	.handlers = handlers,
 	.handler_count = ARRAY_SIZE(handlers),
+	.stop = janitor_finish,
 	.node_added = sysfs_create,
 	.node_changed = sysfs_update,
 	.node_removed = sysfs_remove,

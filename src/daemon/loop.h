@@ -1,6 +1,6 @@
 /*
- * The daemon's one thread: it sleeps in epoll until a descriptor is ready or a timer is due, and
- * never wakes otherwise.
+ * The daemon's loop, on the one thread that has any state: it sleeps in epoll until a descriptor is
+ * ready or a timer is due, and never wakes otherwise.
  */
 #pragma once
 

@@ -3,9 +3,9 @@
 #include <rdma/ib_user_verbs.h>
 #include <rdma/rdma_user_cm.h>
 
-#include "control/folder.h"
 #include "control/place.h"
 #include "daemon/identity.h"
+#include "daemon/janitor.h"
 #include "daemon/sysfs_tree.h"
 
 static bool is_iwarp(const struct node_identity *id)
@@ -158,5 +158,5 @@ void sysfs_remove(struct node *node)
 {
 	struct tree tree = tree_of(node, true);
 
-	folder_remove(tree.path);
+	janitor_remove(tree.path);
 }

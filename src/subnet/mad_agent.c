@@ -273,7 +273,8 @@ static bool claims(struct mad_agent *agent, const struct arrival *arrival)
 
 	if (mad_is_response(header))
 		return agent->id == header->tid >> 32;
-	/* The response to a Set is acknowledged as a Get, which its sender need not have asked for. */
+	/* The response to a Set is acknowledged as a Get, which its sender need not have asked for.
+	 */
 	if (agent->uses_rmpp && is_about_transfer(arrival))
 		return rmpp_send_meant(agent, arrival) != NULL;
 	return serves_class(agent, header->mgmt_class, oui_of(arrival)) &&
@@ -290,7 +291,8 @@ static void refuse(const struct arrival *arrival)
 	uint8_t mad[MAD_SIZE];
 
 	arrival->port->subnet->counters.dropped_unclaimed++;
-	if ((header->method != MAD_METHOD_GET && header->method != MAD_METHOD_SET) || is_about_transfer(arrival))
+	if ((header->method != MAD_METHOD_GET && header->method != MAD_METHOD_SET) ||
+	    is_about_transfer(arrival))
 		return;
 	list_for_each(agent, &arrival->port->agents, struct mad_agent, on_port) {
 		if (serves_class(agent, header->mgmt_class, oui_of(arrival)) &&

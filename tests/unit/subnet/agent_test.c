@@ -157,14 +157,15 @@ static unsigned lose_or_repeat(const struct subnet_packet *packet)
 
 static void long_messages_arrive_once_and_whole(void **state)
 {
-	static const unsigned sizes[] = { 0,	       1,	     SEGMENT - 1,      SEGMENT,
-					  SEGMENT + 1, 65 * SEGMENT, 65 * SEGMENT + 1, 50000 };
+	static const unsigned sizes[] = {
+		0, 1, SEGMENT - 1, SEGMENT, SEGMENT + 1, 65 * SEGMENT, 65 * SEGMENT + 1, 50000
+	};
 	struct user server = server_for(MAD_METHOD_SET);
 
 	(void)state;
 	assert_int_equal(user_register(&server, B), 0);
-		for (size_t i = 0; i < ARRAY_SIZE(sizes); i++)
-			exchange(&server, sizes[i], &(struct rng){ i });
+	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++)
+		exchange(&server, sizes[i], &(struct rng){ i });
 	rig.copies = lose_or_repeat;
 	for (size_t i = 0; i < 10 * ARRAY_SIZE(sizes); i++)
 		exchange(&server, sizes[i % ARRAY_SIZE(sizes)], &(struct rng){ i });

@@ -7,7 +7,9 @@
 
 static struct smp get(enum smp_attribute attribute, uint32_t modifier)
 {
-	return (struct smp){ .method = MAD_METHOD_GET, .attribute = attribute, .modifier = modifier };
+	return (struct smp){ .method = MAD_METHOD_GET,
+			     .attribute = attribute,
+			     .modifier = modifier };
 }
 
 static struct port_info own_info(int adapter)
@@ -241,10 +243,9 @@ static void the_tables_rule_qp1(void **state)
 static void set_at_switch(enum smp_attribute attribute, const struct layout *layout,
 			  const void *value)
 {
-	struct smp smp = { .method = MAD_METHOD_SET,
-			   .attribute = attribute,
-			   .hop_count = 1,
-			   .path = { 0, 1 } };
+	struct smp smp = {
+		.method = MAD_METHOD_SET, .attribute = attribute, .hop_count = 1, .path = { 0, 1 }
+	};
 
 	layout_encode(layout, value, smp.data);
 	assert_int_equal(ask_smp(A, LID_PERMISSIVE, &smp), 0);
@@ -258,11 +259,11 @@ static void repress(struct user *listener)
 	assert_int_equal(notice_decode(trap.data).trap, TRAP_LINK_CHANGED);
 	trap.method = MAD_METHOD_TRAP_REPRESS;
 	smp_encode(&trap, mad);
-	assert_int_equal(mad_agent_send(&listener->agent, &(struct mad_message){
-								  .address = listener->from,
-								  .bytes = mad,
-								  .size = sizeof mad }),
-			 0);
+	assert_int_equal(
+		mad_agent_send(&listener->agent, &(struct mad_message){ .address = listener->from,
+									.bytes = mad,
+									.size = sizeof mad }),
+		0);
 	set_at_switch(SMP_SWITCH_INFO, &switch_info_layout,
 		      &(struct switch_info){ .unicast_top = LID_C, .port_changed = true });
 }
@@ -348,9 +349,10 @@ static void make_up(struct rng *rng, uint8_t mad[MAD_SIZE], uint8_t mgmt_class)
 	uint32_t density = 1U << rng_below(rng, 7);
 
 	for (int i = 0; i < MAD_SIZE; i++)
-		mad[i] = rng_below(rng, density) ? 0
-						 : (uint8_t)(rng_next(rng) >> rng_below(rng, 8) * 8 &
-							     0xff >> rng_below(rng, 8));
+		mad[i] = rng_below(rng, density)
+				 ? 0
+				 : (uint8_t)(rng_next(rng) >> rng_below(rng, 8) * 8 &
+					     0xff >> rng_below(rng, 8));
 	mad[0] = MAD_BASE_VERSION;
 	mad[1] = mgmt_class;
 	mad[2] = mgmt_class == MAD_CLASS_SA ? SA_CLASS_VERSION : 1;

@@ -67,14 +67,16 @@ int rig_up_unmanaged(void **state)
 	(void)state;
 	memset(&rig, 0, sizeof rig);
 	rig.now_ns = NS_PER_S;
-	assert_int_equal(subnet_create(&(struct subnet_config){ &host, &rig.timers, &rig.tables, 99 },
-				       &rig.subnet),
-			 0);
+	assert_int_equal(
+		subnet_create(&(struct subnet_config){ &host, &rig.timers, &rig.tables, 99 },
+			      &rig.subnet),
+		0);
 	for (int i = 0; i < ADAPTERS; i++) {
 		struct adapter *adapter = &rig.adapters[i];
 
-		assert_int_equal(subnet_port_add(rig.subnet, 100 + i, (char[]){ (char)('a' + i), 0 },
-						 adapter, &adapter->port),
+		assert_int_equal(subnet_port_add(rig.subnet, 100 + i,
+						 (char[]){ (char)('a' + i), 0 }, adapter,
+						 &adapter->port),
 				 0);
 		adapter->table = subnet_port_table(adapter->port);
 		adapter->gsi.agent = (struct mad_agent){ .qpn = MAD_QPN, .uses_rmpp = true };
@@ -130,11 +132,12 @@ bool user_ask(struct user *user, struct mad_address to, uint8_t mad[MAD_SIZE])
 
 	header.tid = mad_agent_next_tid(&user->agent);
 	mad_header_encode(&header, mad);
-	assert_int_equal(mad_agent_send(&user->agent, &(struct mad_message){ .address = to,
-									     .bytes = mad,
-									     .size = MAD_SIZE,
-									     .timeout_ns = NS_PER_S }),
-			 0);
+	assert_int_equal(
+		mad_agent_send(&user->agent, &(struct mad_message){ .address = to,
+								    .bytes = mad,
+								    .size = MAD_SIZE,
+								    .timeout_ns = NS_PER_S }),
+		0);
 	rig_advance(0);
 	mad_agent_cancel(&user->agent, header.tid);
 	return user->received > before;

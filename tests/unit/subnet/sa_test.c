@@ -42,14 +42,17 @@ static int ask_path(enum mad_method method, uint64_t components, struct path_rec
 static void every_layout_fills_its_size(void **state)
 {
 	const struct layout *const layouts[] = {
-		&sa_header_layout,	  &path_record_layout,	    &member_record_layout,
-		&smp_layout,		  &node_info_layout,	    &port_info_layout,
-		&switch_info_layout,	  &sm_info_layout,	    &notice_layout,
-		&rmpp_header_layout,	  &class_port_info_layout,  &port_counters_layout,
-		&wide_counters_layout,	  &node_record_layout,	    &port_record_layout,
-		&switch_record_layout,	  &sm_record_layout,	    &link_record_layout,
-		&unicast_record_layout,	  &multicast_record_layout, &pkey_record_layout,
-		&guid_record_layout,
+		&sa_header_layout,	 &path_record_layout,
+		&member_record_layout,	 &smp_layout,
+		&node_info_layout,	 &port_info_layout,
+		&switch_info_layout,	 &sm_info_layout,
+		&notice_layout,		 &rmpp_header_layout,
+		&class_port_info_layout, &port_counters_layout,
+		&wide_counters_layout,	 &node_record_layout,
+		&port_record_layout,	 &switch_record_layout,
+		&sm_record_layout,	 &link_record_layout,
+		&unicast_record_layout,	 &multicast_record_layout,
+		&pkey_record_layout,	 &guid_record_layout,
 	};
 
 	(void)state;
@@ -154,11 +157,13 @@ static void the_broadcast_group_is_always_there(void **state)
 	struct member_record wish = membership(B, broadcast, JOIN_FULL), record;
 
 	(void)state;
-	assert_int_equal(change(B, MAD_METHOD_SET, MEMBERSHIP | MEMBER_QKEY, wish), SA_STATUS_INVALID);
+	assert_int_equal(change(B, MAD_METHOD_SET, MEMBERSHIP | MEMBER_QKEY, wish),
+			 SA_STATUS_INVALID);
 	assert_int_equal(change(A, MAD_METHOD_SET, MEMBERSHIP, wish), SA_STATUS_INVALID);
 	assert_int_equal(change(B, MAD_METHOD_SET, MEMBERSHIP | MEMBER_PKEY, wish), 0);
 	record = member_record_decode(answer_of(B));
-	assert_true(record.qkey == 0xb1b && record.mtu.value == 4 && record.join_state == JOIN_FULL);
+	assert_true(record.qkey == 0xb1b && record.mtu.value == 4 &&
+		    record.join_state == JOIN_FULL);
 	assert_int_equal(receivers(record.mlid), 1 << B);
 	assert_int_equal(change(B, MAD_METHOD_DELETE, MEMBERSHIP, wish), 0);
 	assert_int_equal(change(B, MAD_METHOD_DELETE, MEMBERSHIP, wish), SA_STATUS_INVALID);
@@ -174,7 +179,8 @@ static void a_group_lasts_while_it_has_a_full_member(void **state)
 
 	(void)state;
 	assert_int_equal(change(B, MAD_METHOD_SET, CREATION, listener), SA_STATUS_INVALID);
-	assert_int_equal(change(A, MAD_METHOD_SET, MEMBERSHIP, sender), SA_STATUS_TOO_FEW_COMPONENTS);
+	assert_int_equal(change(A, MAD_METHOD_SET, MEMBERSHIP, sender),
+			 SA_STATUS_TOO_FEW_COMPONENTS);
 	assert_int_equal(change(A, MAD_METHOD_SET, CREATION, sender), 0);
 	mlid = member_record_decode(answer_of(A)).mlid;
 	assert_int_equal(change(B, MAD_METHOD_SET, MEMBERSHIP, listener), 0);
