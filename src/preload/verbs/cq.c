@@ -132,6 +132,25 @@ EXPORT int ibv_destroy_cq(struct ibv_cq *cq)
 	return handle_destroy(&face_cq_of(cq)->handle);
 }
 
+/*
+ * An empty poll says that nothing had come a moment ago, and programs rely on that: they go on to
+ * take a disconnection, and drop what the peer sent before it. So the last look comes after
+ * yielding.
+ */
+COLD static int poll_after_yielding(struct face_cq *face, int num_entries, struct ibv_wc *wc)
+{
+	struct adapter *adapter = face->handle.adapter;
+
+	sched_yield();
+	adapter_enter_fast(adapter);
+	adapter_poll(adapter, face->cq->count);
+
+	uint32_t taken = cq_poll(face->cq, (uint32_t)num_entries, wc);
+
+	adapter_leave_fast(adapter);
+	return (int)taken;
+}
+
 static int poll_cq(struct ibv_cq *verbs, int num_entries, struct ibv_wc *wc)
 {
 	struct face_cq *face = face_cq_of(verbs);
@@ -145,8 +164,8 @@ static int poll_cq(struct ibv_cq *verbs, int num_entries, struct ibv_wc *wc)
 	uint32_t taken = cq_poll(face->cq, (uint32_t)num_entries, wc);
 
 	adapter_leave_fast(adapter);
-	if (unlikely(yield))
-		sched_yield();
+	if (unlikely(yield) && !taken)
+		return poll_after_yielding(face, num_entries, wc);
 	return (int)taken;
 }
 
