@@ -1,13 +1,14 @@
 #include "base/os.h"
 
 #include <errno.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/random.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
+
+#include "base/own_fd.h"
 
 uint64_t os_now_ns(void)
 {
@@ -28,22 +29,9 @@ uint64_t os_random(void)
 	return seed[0] ^ seed[1] ^ os_now_ns();
 }
 
-int os_start_thread(pthread_t *thread, const char *name, void *(*run)(void *argument),
-		    void *argument)
-{
-	sigset_t all, before;
-
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
-	int error = pthread_create(thread, NULL, run, argument);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	if (!error)
-		pthread_setname_np(*thread, name);
-	return -error;
-}
-
 void os_close(int fd)
 {
+	own_fd_forget(fd);
 	if (fd >= 0)
 		syscall(SYS_close, fd);
 }

@@ -21,6 +21,12 @@ uint64_t os_random(void);
 MUST_USE int os_start_thread(pthread_t *thread, const char *name, void *(*run)(void *argument),
 			     void *argument);
 
+/* Called on the main thread as it ends. From then on such threads keep no process alive. */
+void os_main_thread_ends(void);
+
+/* Called in a forked child, which has none of them. */
+void os_forget_threads(void);
+
 /*
  * These are not cancellation points, so they may be called with a lock held. They do nothing to a
  * negative descriptor.

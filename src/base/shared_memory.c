@@ -3,10 +3,34 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/os.h"
+
+/*
+ * The limit on the size of files counts for this memory too, and going past it raises SIGXFSZ. A
+ * soft limit is lifted for the moment.
+ */
+static int set_size(int fd, size_t size)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_FSIZE, &limit) < 0 || limit.rlim_cur >= size)
+		return ftruncate(fd, (off_t)size);
+	if (limit.rlim_max < size) {
+		errno = EFBIG;
+		return -1;
+	}
+	if (setrlimit(RLIMIT_FSIZE, &(struct rlimit){ limit.rlim_max, limit.rlim_max }) < 0)
+		return -1;
+
+	int result = ftruncate(fd, (off_t)size);
+
+	setrlimit(RLIMIT_FSIZE, &limit);
+	return result;
+}
 
 int shared_memory_create(const char *name, size_t size)
 {
@@ -14,8 +38,7 @@ int shared_memory_create(const char *name, size_t size)
 
 	if (fd < 0)
 		return -errno;
-	if (ftruncate(fd, (off_t)size) == 0 &&
-	    fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) == 0)
+	if (set_size(fd, size) == 0 && fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) == 0)
 		return fd;
 
 	int error = -errno;

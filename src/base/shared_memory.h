@@ -6,7 +6,7 @@
 
 #include "base/util.h"
 
-/* Gives a close-on-exec descriptor for `size` zeroed bytes. */
+/* Gives a close-on-exec descriptor for `size` zeroed bytes. -EFBIG: `ulimit -Hf` is less. */
 MUST_USE int shared_memory_create(const char *name, size_t size);
 
 /* Gives NULL unless `fd` is sealed memory of exactly this size. The caller keeps `fd`. */

@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "cli/reach.h"
 #include "cli/report.h"
 
 enum { EXIT_SIGNAL_BASE = 128 };
@@ -16,6 +17,7 @@ void process_become(char **command)
 {
 	int error;
 
+	reach_warn(command[0]);
 	execvp(command[0], command);
 	error = errno;
 	if (error == ENOENT && !strchr(command[0], '/'))

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <sys/socket.h>
 
+#include "base/own_fd.h"
 #include "control/place.h"
 
 int control_exchange(int socket, const struct control_message *request,
@@ -65,8 +66,8 @@ int control_open(struct control_connection *connection)
 		control_close_fd(&notices[0]);
 		return fd;
 	}
-	connection->call_fd = fd;
-	connection->notice_fd = notices[0];
+	connection->call_fd = own_fd_adopt(fd);
+	connection->notice_fd = own_fd_adopt(notices[0]);
 	connection->daemon_pid = welcome.daemon_pid;
 	return 0;
 }

@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #include "base/os.h"
+#include "base/own_fd.h"
 
 static struct list channels = { &channels, &channels };
 
@@ -73,6 +74,7 @@ static int open_descriptors(int flags, int *ours)
 				    (flags & O_NONBLOCK ? EFD_NONBLOCK : 0));
 
 	*ours = fd < 0 ? fd : (int)syscall(SYS_fcntl, fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+	*ours = own_fd_adopt(*ours);
 	if (*ours >= 0)
 		return fd;
 

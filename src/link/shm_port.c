@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/os.h"
+#include "base/own_fd.h"
 #include "base/shared_memory.h"
 #include "link/shm_peer.h"
 
@@ -12,7 +13,8 @@ static int create_parts(struct shm_port *port, struct shm_access *access)
 {
 	void *segment = NULL;
 
-	*access = (struct shm_access){ -1, -1, eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK) };
+	*access =
+		(struct shm_access){ -1, -1, own_fd_adopt(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) };
 	port->doorbell = access->doorbell;
 	if (access->doorbell < 0)
 		return -errno;
@@ -101,7 +103,7 @@ int shm_add_peer(struct shm_port *port, uint32_t link_id, int rings_fd, unsigned
 	peer->link.peer_tables = &peer->segment->tables;
 	peer->out = &peer->rings->from[side != 0];
 	peer->in = is_self ? peer->out : &peer->rings->from[side == 0];
-	peer->doorbell = access->doorbell;
+	peer->doorbell = own_fd_adopt(access->doorbell);
 	peer->port = port;
 	shm_probe_placement(peer);
 	list_append(&port->peers, &peer->in_port);

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/os.h"
+#include "base/own_fd.h"
 #include "link/tcp.h"
 
 enum {
@@ -24,7 +25,7 @@ static struct tcp_link *link_of(struct stream *stream)
 
 int tcp_port_open(struct tcp_port *port)
 {
-	int epoll = epoll_create1(EPOLL_CLOEXEC);
+	int epoll = own_fd_adopt(epoll_create1(EPOLL_CLOEXEC));
 
 	if (epoll < 0)
 		return -errno;
@@ -88,14 +89,14 @@ static int move_out_of_the_way(int fd)
 	if (moved < 0)
 		return fd;
 	os_close(fd);
-	return moved;
+	return own_fd_adopt(moved);
 }
 
 int tcp_link_open(struct tcp_link *link, struct tcp_port *port, int fd)
 {
 	*link = (struct tcp_link){ .stream.space = port->space,
 				   .port = port,
-				   .fd = move_out_of_the_way(fd) };
+				   .fd = move_out_of_the_way(own_fd_adopt(fd)) };
 
 	int error = watch(link, EPOLL_CTL_ADD);
 

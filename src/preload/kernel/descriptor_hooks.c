@@ -7,6 +7,8 @@
 #include <stdarg.h>
 #include <sys/socket.h>
 
+#include "base/os.h"
+#include "base/own_fd.h"
 #include "control/place.h"
 #include "preload/kernel/descriptor.h"
 #include "preload/kernel/hook.h"
@@ -63,7 +65,7 @@ HOOK(int, close, (int fd))
 	int result, cancel_state;
 
 	if (likely(!file))
-		return NEXT(close)(fd);
+		return own_fd_is(fd) ? 0 : NEXT(close)(fd);
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	result = NEXT(close)(fd);
 	open_file_put(file);
@@ -73,17 +75,30 @@ HOOK(int, close, (int fd))
 
 HOOK(int, close_range, (unsigned first, unsigned last, int flags))
 {
-	int result = NEXT(close_range) ? NEXT(close_range)(first, last, flags)
-				       : (int)hook_result(-ENOSYS);
+	unsigned from = first;
+	int own;
 
-	if (result == 0 && !(flags & ONLY_MARK_CLOSE_ON_EXEC))
-		descriptor_forget_range(first, last);
-	return result;
+	if (!NEXT(close_range))
+		return (int)hook_result(-ENOSYS);
+	if (flags & ONLY_MARK_CLOSE_ON_EXEC)
+		return NEXT(close_range)(first, last, flags);
+	for (; (own = own_fd_next(from, last)) >= 0; from = own + 1)
+		if (from < (unsigned)own && NEXT(close_range)(from, own - 1, flags) < 0)
+			return -1;
+	if ((from == first || from <= last) && NEXT(close_range)(from, last, flags) < 0)
+		return -1;
+	descriptor_forget_range(first, last);
+	return 0;
 }
 
 HOOK(void, closefrom, (int first))
 {
-	NEXT(closefrom)(first);
+	int from = MAX_OF(first, 0);
+
+	for (int own; (own = own_fd_next(from, UINT_MAX)) >= 0; from++)
+		for (; from < own; from++)
+			os_close(from);
+	NEXT(closefrom)(from);
 	descriptor_forget_range(MAX_OF(first, 0), UINT_MAX);
 }
 
@@ -106,6 +121,9 @@ HOOK(int, dup, (int fd))
 
 HOOK(int, dup2, (int fd, int copy))
 {
+	if (copy != fd && own_fd_is(copy))
+		return (int)hook_result(-EBUSY);
+
 	struct open_file *file = descriptor_get(fd);
 
 	return note_copy(file, NEXT(dup2)(fd, copy));
@@ -113,6 +131,9 @@ HOOK(int, dup2, (int fd, int copy))
 
 HOOK(int, dup3, (int fd, int copy, int flags))
 {
+	if (copy != fd && own_fd_is(copy))
+		return (int)hook_result(-EBUSY);
+
 	struct open_file *file = descriptor_get(fd);
 
 	return note_copy(file, NEXT(dup3)(fd, copy, flags));

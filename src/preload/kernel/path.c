@@ -23,16 +23,18 @@ static bool is_within(const char *path, const char *folder)
 }
 
 /* The first also takes in infiniband_verbs, infiniband_mad and the like. */
-static bool is_emulated(const char *path)
+bool path_is_emulated(const char *path)
 {
 	return after(path, "/sys/class/infiniband") || is_within(path, "/sys/class/misc/rdma_cm") ||
 	       is_within(path, "/dev/infiniband");
 }
 
+/* ".." is how a program that walks a tree gets out of ours again. */
 bool path_may_be_ours(const char *path)
 {
-	return path && (strstr(path, "infiniband") || strstr(path, "rdma_cm") ||
-			strstr(path, "uverbs") || strstr(path, "umad") || strstr(path, "issm"));
+	return path &&
+	       (strstr(path, "infiniband") || strstr(path, "rdma_cm") || strstr(path, "uverbs") ||
+		strstr(path, "umad") || strstr(path, "issm") || strcmp(path, "..") == 0);
 }
 
 char *path_disguise(char *path)
@@ -40,7 +42,7 @@ char *path_disguise(char *path)
 	const struct place *place = path ? place_of_process() : NULL;
 	const char *rest = place ? after(path, place->node_root) : NULL;
 
-	if (rest && is_emulated(rest))
+	if (rest && path_is_emulated(rest))
 		memmove(path, rest, strlen(rest) + 1);
 	return path;
 }
@@ -74,7 +76,7 @@ static bool find_base(int at, char base[PATH_MAX])
  */
 static bool walk(char place[PATH_MAX], const char *path)
 {
-	bool touched = is_emulated(place);
+	bool touched = path_is_emulated(place);
 	size_t length = strlen(place);
 
 	while (*(path += strspn(path, "/"))) {
@@ -91,7 +93,7 @@ static bool walk(char place[PATH_MAX], const char *path)
 			length += step;
 		}
 		place[length] = '\0';
-		touched |= is_emulated(place);
+		touched |= path_is_emulated(place);
 		path += step;
 	}
 	/* A final slash asks for a folder. */
@@ -115,7 +117,7 @@ static struct route route_of(const struct place *place, int at, const char *path
 	if (!walk(path_disguise(room), path))
 		return unchanged;
 	/* It went in and came out again by "..". */
-	if (!is_emulated(room))
+	if (!path_is_emulated(room))
 		return (struct route){ room, false, NULL };
 	device = char_device_at(room);
 	length = strlen(room);

@@ -16,6 +16,9 @@ struct route {
 	const struct char_device *device; /* if it is one, and then `path` is a stand-in */
 };
 
+/* `path` is absolute, and has no "." or ".." before its last part. */
+bool path_is_emulated(const char *path);
+
 /* A quick test that most paths fail. `path` may be NULL. */
 bool path_may_be_ours(const char *path);
 

@@ -18,8 +18,6 @@
 // NOLINTEND(bugprone-macro-parentheses)
 
 #define CWD AT_FDCWD
-#define SCAN_PARAMETERS const char *path, void *list, void *filter, void *compare
-#define SCAN_ARGUMENTS path, list, filter, compare
 
 // clang-format off
 REDIRECT(int, access, CWD, (const char *path, int mode), (path, mode))
@@ -29,11 +27,6 @@ REDIRECT(int, faccessat, at, (int at, const char *path, int mode, int flags),
 	 (at, path, mode, flags))
 
 REDIRECT(int, chdir, CWD, (const char *path), (path))
-REDIRECT(DIR *, opendir, CWD, (const char *path), (path))
-REDIRECT(int, scandir, CWD, (SCAN_PARAMETERS), (SCAN_ARGUMENTS))
-REDIRECT(int, scandir64, CWD, (SCAN_PARAMETERS), (SCAN_ARGUMENTS))
-REDIRECT(int, scandirat, at, (int at, SCAN_PARAMETERS), (at, SCAN_ARGUMENTS))
-REDIRECT(int, scandirat64, at, (int at, SCAN_PARAMETERS), (at, SCAN_ARGUMENTS))
 
 REDIRECT(ssize_t, readlink, CWD, (const char *path, char *text, size_t size), (path, text, size))
 REDIRECT(ssize_t, readlinkat, at, (int at, const char *path, char *text, size_t size),
@@ -99,7 +92,7 @@ HOOK(char *, __realpath_chk, (const char *path, char *resolved, size_t room))
 
 static void *open_folder(const char *path)
 {
-	return hook_opendir(path);
+	return opendir(path);
 }
 
 static struct dirent *read_folder(void *folder)
@@ -115,7 +108,10 @@ static void close_folder(void *folder)
 /* libc's glob calls its own opendir and stat, unless it is handed others. */
 static int glob_flags(const char *pattern, int flags, glob_t *found)
 {
-	if ((flags & GLOB_ALTDIRFUNC) || !path_may_be_ours(pattern))
+	bool is_near = strncmp(pattern, "/sys/", strlen("/sys/")) == 0 ||
+		       strncmp(pattern, "/dev/", strlen("/dev/")) == 0;
+
+	if ((flags & GLOB_ALTDIRFUNC) || !(is_near || path_may_be_ours(pattern)))
 		return flags;
 	found->gl_opendir = open_folder;
 	found->gl_readdir = read_folder;

@@ -10,6 +10,7 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
+#include "base/own_fd.h"
 #include "control/connection.h"
 #include "control/place.h"
 #include "control/umad_messages.h"
@@ -47,6 +48,7 @@ static int open_file(struct umad_open request, int flags, void **state)
 	}
 	fd = file->daemon.notice_fd;
 	file->daemon.notice_fd = -1;
+	own_fd_forget(fd);
 	fcntl(fd, F_SETFD, flags & O_CLOEXEC ? FD_CLOEXEC : 0);
 	fcntl(fd, F_SETFL, flags & O_NONBLOCK);
 	*state = file;

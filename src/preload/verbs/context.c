@@ -65,6 +65,7 @@ EXPORT struct ibv_context *ibv_open_device(struct ibv_device *device)
 		verb_result(error);
 		return NULL;
 	}
+	event_queue_keep_copy(&context->async_events);
 	set_up_verbs(context, device);
 	context->watcher.event = take_adapter_event;
 	adapter_enter(adapter);

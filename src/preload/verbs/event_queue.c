@@ -3,8 +3,11 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "base/os.h"
+#include "base/own_fd.h"
 
 struct queued_event {
 	struct event event;
@@ -23,8 +26,16 @@ int event_queue_init(struct event_queue *queue, struct adapter *adapter, struct 
 {
 	*queue = (struct event_queue){ .adapter = adapter, .owner = owner, .drives = drives };
 	list_init(&queue->events);
-	queue->fd = eventfd(0, EFD_CLOEXEC);
+	queue->own_fd = queue->fd = eventfd(0, EFD_CLOEXEC);
 	return queue->fd < 0 ? -errno : 0;
+}
+
+void event_queue_keep_copy(struct event_queue *queue)
+{
+	int copy = (int)syscall(SYS_fcntl, queue->fd, F_DUPFD_CLOEXEC, 0);
+
+	if (copy >= 0)
+		queue->own_fd = own_fd_adopt(copy);
 }
 
 static uint32_t wake_bit(const struct event_queue *queue)
@@ -40,9 +51,9 @@ static void update_descriptor(struct event_queue *queue, bool again)
 	if (queue->adapter->inherited)
 		return;
 	if (readable && (again || !queue->readable))
-		os_eventfd_raise(queue->fd);
+		os_eventfd_raise(queue->own_fd);
 	else if (!readable && queue->readable)
-		os_eventfd_clear(queue->fd);
+		os_eventfd_clear(queue->own_fd);
 	queue->readable = readable;
 }
 
@@ -57,8 +68,10 @@ void event_queue_close(struct event_queue *queue)
 {
 	list_for_each_safe(queued, &queue->events, struct queued_event, in_queue)
 		discard(queued);
+	if (queue->own_fd != queue->fd)
+		os_close(queue->own_fd);
 	os_close(queue->fd);
-	queue->fd = -1;
+	queue->own_fd = queue->fd = -1;
 }
 
 void event_queue_push(struct event_queue *queue, struct event event)
@@ -120,8 +133,8 @@ int event_queue_take(struct event_queue *queue, struct event *event)
 	if (!has_event(&taker.sleep))
 		adapter_drive(queue->adapter);
 	if (!has_event(&taker.sleep))
-		error = fcntl(queue->fd, F_GETFL) & O_NONBLOCK ? -EAGAIN
-							       : adapter_sleep(&taker.sleep);
+		error = fcntl(queue->own_fd, F_GETFL) & O_NONBLOCK ? -EAGAIN
+								   : adapter_sleep(&taker.sleep);
 	if (!error)
 		*event = deliver(queue);
 	stop_taking(&taker.sleep);

@@ -26,7 +26,7 @@ struct event_queue {
 	struct adapter *adapter;
 	struct object *owner;
 	struct list events;
-	int fd;
+	int fd, own_fd; /* the program's, and the one that is signalled, which may be the same */
 	bool readable;
 	bool drives; /* those who wait here deal with trains meanwhile */
 	uint32_t takers, asleep;
@@ -34,6 +34,8 @@ struct event_queue {
 
 MUST_USE int event_queue_init(struct event_queue *queue, struct adapter *adapter,
 			      struct object *owner, bool drives);
+/* For a queue that the program has not asked for, whose descriptor it may close and use again. */
+void event_queue_keep_copy(struct event_queue *queue);
 /* As with a kernel's descriptor, a thread that still waits goes on waiting. It holds the owner. */
 void event_queue_close(struct event_queue *queue);
 

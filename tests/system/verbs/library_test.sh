@@ -39,10 +39,11 @@ test_has_every_private_name() {
 	expect_equal "$(comm -23 all <(names "$ours"))" ''
 }
 
-# Besides libibverbs' names, of any release, there are only those of libc that the library hooks.
+# Besides libibverbs' names, of any release, there are only those of libc that the library hooks,
+# and one that it answers AddressSanitizer with.
 test_exports_nothing_else() {
 	{ names "$(system_library libibverbs.so.1)" && names "$(system_library libc.so.6)"; } | sort -u >known
-	expect_equal "$(names "$ours" | comm -23 - known | grep -Ev '^(_*(ibv|verbs)_|__odr_asan)')" ''
+	expect_equal "$(names "$ours" | comm -23 - known | grep -Ev '^(_*(ibv|verbs)_|__odr_asan|__asan_default_options$)')" ''
 }
 
 run_cases
