@@ -12,8 +12,8 @@ plug
 cat >login <<END
 #!/bin/bash
 shift
-exec env -u LD_PRELOAD -u NOHCA_FABRIC -u NOHCA_RUN unshare -u sh -c 'hostname b && exec "\$@"' - \\
-	${b[*]} ${run[*]} sh -c "\$*"
+exec env -u LD_PRELOAD -u NOHCA_FABRIC -u NOHCA_RUN -u NOHCA_NAME unshare -u sh -c 'hostname b && exec "\$@"' - \\
+	${b[*]} sh -c "\$*"
 END
 chmod +x login
 
@@ -31,7 +31,8 @@ across_hosts() {
 
 	local bytes=$((-$(total '.sent_bytes + .read_bytes'))) packets=$((-$(total .wire_packets_received)))
 
-	mpi_job 2 "${run[@]}" mpirun --mca plm_rsh_agent "$PWD/login" --host 10.9.0.1,10.9.0.2 --bind-to none "$@"
+	mpi_job 2 "${run[@]}" mpirun --mca plm_rsh_agent "$PWD/login" --host 10.9.0.1,10.9.0.2 \
+		--launch-agent "${run[*]} orted" --bind-to none "$@"
 	((bytes += $(total '.sent_bytes + .read_bytes'), packets += $(total .wire_packets_received), 1))
 	echo "$bytes bytes went through nohca, in $packets packets"
 	((bytes >= payload && packets >= payload / 1024)) || fail "the payload is $payload bytes"

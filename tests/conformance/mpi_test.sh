@@ -22,4 +22,9 @@ test_libfabric_on_roce() {
 	on_device roce eight_ranks "${through_libfabric[@]}"
 }
 
+test_a_plain_mpirun_is_found_out() {
+	expect_status 4 nohca run --require-rdma=100K mpirun --oversubscribe -np 2 ./mpi_check
+	expect_match out.log '^2 ranks checked '
+}
+
 run_cases

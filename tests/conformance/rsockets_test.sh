@@ -21,6 +21,7 @@ echo_pair() {
 
 preloaded() {
 	moves 2097152 echo_pair rdma server env LD_PRELOAD="$rspreload" "${run[@]}"
+	moves 2097152 echo_pair rdma server "${run[@]}" env LD_PRELOAD="$rspreload"
 	# Told that the server forks, the library connects over TCP and changes over in the child.
 	moves 2097152 echo_pair tcp forking-server env RDMAV_FORK_SAFE=1 LD_PRELOAD="$rspreload" "${run[@]}"
 }
