@@ -14,6 +14,8 @@ enum adapter_message {
 	ADAPTER_ATTACH = CONTROL_FIRST_TYPE(SERVICE_ADAPTER),
 	ADAPTER_FIND,
 	ADAPTER_MEMBERSHIP,
+	ADAPTER_XRC_OPEN,
+	ADAPTER_XRC_REQUEST, /* the body is a struct xrc_request */
 	/* With no reply */
 	ADAPTER_REFUSE_LINK, /* the body is LINK_UP's; both ends get LINK_DOWN */
 	ADAPTER_REVIEWED,    /* the answer to ADAPTER_REVIEW */
@@ -73,6 +75,11 @@ struct adapter_found {
 struct adapter_membership {
 	struct gid group;
 	uint32_t is_member;
+};
+
+/* Comes with the file that names the domain, if any. The reply has its id and its table. */
+struct adapter_xrc_open {
+	uint32_t may_create, must_create;
 };
 
 /* The body of LINK_UP and LINK_DOWN. */

@@ -53,7 +53,15 @@ void endpoint_notify(struct endpoint *endpoint, const struct control_message *no
 /* Makes every process ask again about groups, and about destinations where it found nobody. */
 void links_announce_change(void);
 
+/* adapter_xrc.c */
+void xrc_handle_open(struct client *client, struct control_message *message);
+void xrc_handle_request(struct client *client, struct control_message *message);
+void xrc_leave_all(const struct client *client);
+/* Adds a receive QP once for each process that has it open. */
+void xrc_describe_qps(const struct node *node, json_t *qps);
+
 /* adapter_status.c */
+json_t *describe_qp(const struct gate *gate, pid_t pid);
 void counters_add(struct transport_counters *sum, const struct transport_counters *more);
 json_t *counters_describe(const struct transport_counters *counters);
 void adapter_node_status(const struct node *node, json_t *status);

@@ -9,6 +9,7 @@
 #include "daemon/adapter_endpoint.h"
 #include "daemon/cm_tap.h"
 #include "daemon/iw_host.h"
+#include "transport/xrc_table.h"
 
 enum { FIRST_SLOT = 1, USABLE_SLOTS = QPN_SLOTS - 2 };
 
@@ -144,6 +145,7 @@ static void detach(struct client *client)
 
 	struct switchboard *switchboard = switchboard_of(client->node);
 
+	xrc_leave_all(client);
 	links_take_down(endpoint);
 	if (client->node->netdev)
 		slot_sockets_take_back(&client->node->netdev->sockets, endpoint->slot);
@@ -230,6 +232,8 @@ static const struct handler handlers[] = {
 	{ ADAPTER_REFUSE_LINK, links_handle_refusal, sizeof(struct adapter_link), 0 },
 	{ ADAPTER_REVIEWED, links_handle_reviewed, 0, 0 },
 	{ ADAPTER_MEMBERSHIP, links_handle_membership, sizeof(struct adapter_membership), 0 },
+	{ ADAPTER_XRC_OPEN, xrc_handle_open, sizeof(struct adapter_xrc_open), 0 },
+	{ ADAPTER_XRC_REQUEST, xrc_handle_request, sizeof(struct xrc_request), 0 },
 	{ STREAM_REPORT, iw_streams_on_report, sizeof(struct stream_report), 0 },
 	{ STREAM_JUDGE, iw_streams_on_judge, sizeof(struct stream_passage), 0 },
 	{ STREAM_CAPTURE, iw_streams_on_capture, offsetof(struct stream_capture, bytes),

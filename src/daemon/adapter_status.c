@@ -13,10 +13,14 @@ static const char *name_of(const char *const names[], size_t count, uint8_t valu
 	return value < count && names[value] ? names[value] : "?";
 }
 
-static json_t *describe_qp(const struct gate *gate, pid_t pid)
+json_t *describe_qp(const struct gate *gate, pid_t pid)
 {
 	static const char *const types[] = {
-		[IBV_QPT_RC] = "RC", [IBV_QPT_UC] = "UC", [IBV_QPT_UD] = "UD"
+		[IBV_QPT_RC] = "RC",
+		[IBV_QPT_UC] = "UC",
+		[IBV_QPT_UD] = "UD",
+		[IBV_QPT_XRC_SEND] = "XRC_SEND",
+		[IBV_QPT_XRC_RECV] = "XRC_RECV",
 	};
 	static const char *const states[] = { "RESET", "INIT", "RTR", "RTS", "SQD", "SQE", "ERR" };
 	uint32_t peer_qpn = gate->peer_qpn;
@@ -66,6 +70,7 @@ void adapter_node_status(const struct node *node, json_t *status)
 				json_array_append_new(
 					qps, describe_qp(&tables->gates[i], endpoint->client->pid));
 	}
+	xrc_describe_qps(node, qps);
 	json_object_set_new(status, "qps", qps);
 	json_object_set_new(status, "counters", counters_describe(&counters));
 }

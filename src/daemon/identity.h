@@ -19,8 +19,8 @@ void identity_equip_on(struct node_identity *id, const char *device_name,
 bool identity_follow(struct node_identity *id, const struct interface *interface);
 
 enum {
-	/* Around a full payload: IPv6, UDP, the BTH, a RETH, immediate data and the ICRC. */
-	PACKET_OVERHEAD = 40 + 8 + 12 + 16 + 4 + 4,
+	/* Around a full payload: IPv6, UDP, the BTH, XRCETH, RETH, immediate and ICRC. */
+	PACKET_OVERHEAD = 40 + 8 + 12 + 4 + 16 + 4 + 4,
 	INTERFACE_LEAST_MTU = 256 + PACKET_OVERHEAD,
 };
 

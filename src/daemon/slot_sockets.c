@@ -8,6 +8,7 @@
 
 #include "base/os.h"
 #include "daemon/cm_remote.h"
+#include "wire/roce_packet.h"
 
 enum {
 	BTH_QPN_WORD = 4, /* the offset of the word that ends in the destination QP number */
@@ -43,6 +44,13 @@ static int attach_program(int fd, int role, struct sock_filter *steps, size_t co
 static int steer(int fd, uint32_t slot_count)
 {
 	struct sock_filter steps[] = {
+		/* As roce_addressee(): an XRC request goes by its SRQ, which follows the BTH. */
+		BPF_STMT(BPF_LD | BPF_B | BPF_ABS, 0),
+		BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, ROCE_XRC, 0, 4),
+		BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, ROCE_XRC + ROCE_READ_RESPONSE_FIRST, 0, 1),
+		BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, ROCE_XRC + ROCE_ATOMIC_ACKNOWLEDGE, 0, 2),
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, ROCE_BTH_SIZE),
+		BPF_STMT(BPF_JMP | BPF_JA, 1),
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, BTH_QPN_WORD),
 		BPF_STMT(BPF_ALU | BPF_AND | BPF_K, QPN_MASK),
 		BPF_STMT(BPF_ALU | BPF_RSH | BPF_K, QPN_INDEX_BITS),

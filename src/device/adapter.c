@@ -35,6 +35,9 @@ static const struct hca_host host = {
 	.qpn_is_held = qpn_is_held,
 	.revoke = revoke_access,
 	.page_in = mappings_check,
+	.xrc_open = xrc_client_open,
+	.xrc_ask = xrc_client_ask,
+	.xrc_unmap = xrc_client_unmap,
 	.start_timer = progress_start_timer,
 	.stop_timer = progress_stop_timer,
 };

@@ -65,3 +65,8 @@ void routes_review(struct adapter *adapter);
 
 /* streams.c */
 void streams_take_notice(struct adapter *adapter, struct control_message *notice);
+
+/* xrc_client.c */
+int xrc_client_open(struct hca *hca, int fd, int flags, struct xrc_table **table);
+int xrc_client_ask(struct hca *hca, const struct xrc_request *request);
+void xrc_client_unmap(struct xrc_table *table);

@@ -53,6 +53,8 @@ static void write_extension(struct roce_packet *packet, const struct train *trai
 		packet->qkey = train->datagram.qkey;
 		packet->source_qpn = train->datagram.src_qpn;
 	} else if (train_is_request(train)) {
+		if (train->service == IBV_QPT_XRC_RECV)
+			packet->srq_number = train->srq_number;
 		packet->address = train->remote.range.address;
 		packet->rkey = train->remote.range.rkey;
 		packet->length = train->remote.range.length;
@@ -72,7 +74,8 @@ struct roce_packet packet_of_train(const struct train *train, uint32_t index, ui
 			(index + 1 == count ? train->flags & ~TRAIN_FIRST : 0);
 	uint8_t service = train->service == IBV_QPT_RC	 ? ROCE_RC
 			  : train->service == IBV_QPT_UC ? ROCE_UC
-							 : ROCE_UD;
+			  : train->service == IBV_QPT_UD ? ROCE_UD
+							 : ROCE_XRC;
 	struct roce_packet packet = {
 		.opcode = service + operation_for(train->op, flags),
 		.solicited = (flags & TRAIN_SOLICITED) &&
@@ -94,6 +97,7 @@ static void read_extension(struct train *train, const struct roce_packet *packet
 		train->datagram.qkey = packet->qkey;
 		train->datagram.src_qpn = packet->source_qpn;
 	} else if (train_is_request(train)) {
+		train->srq_number = packet->srq_number;
 		train->remote.range =
 			(struct remote_range){ packet->address, packet->rkey, packet->length };
 		train->remote.operand = packet->swap_or_add;
@@ -113,9 +117,11 @@ struct train train_of_packet(const struct roce_packet *packet)
 		.op = shape.op,
 		.flags = shape.flags | (packet->solicited ? TRAIN_SOLICITED : 0) |
 			 (packet->ack_request ? TRAIN_ACK_REQUEST : 0),
-		.service = service == ROCE_RC	? IBV_QPT_RC
-			   : service == ROCE_UC ? IBV_QPT_UC
-						: IBV_QPT_UD,
+		.service = service == ROCE_RC	  ? IBV_QPT_RC
+			   : service == ROCE_UC	  ? IBV_QPT_UC
+			   : service == ROCE_UD	  ? IBV_QPT_UD
+			   : shape.op < TRAIN_ACK ? IBV_QPT_XRC_RECV
+						  : IBV_QPT_XRC_SEND,
 		/* A packet does not tell its path's MTU. By the largest it is always one packet. */
 		.mtu = IBV_MTU_4096,
 		.dest_qpn = packet->dest_qpn,

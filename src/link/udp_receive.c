@@ -140,7 +140,7 @@ static void take_packet(struct udp_receiver *receiver, struct udp_recipient *rec
 		counters->dropped_bad_pkey++;
 	} else if (gid_is_multicast(&route->destination)
 			   ? packet.dest_qpn == QPN_MULTICAST
-			   : qpn_slot(packet.dest_qpn) == receiver->slot) {
+			   : qpn_slot(roce_addressee(&packet)) == receiver->slot) {
 		counters->wire_packets_received++;
 		recipient->take(recipient, route, &packet);
 	} else if (route->ip_id && !gid_is_multicast(&route->destination)) {

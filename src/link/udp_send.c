@@ -106,7 +106,8 @@ void udp_send(struct udp_sender *sender, const struct roce_route *route,
 	}
 
 	size_t size = (size_t)encoded + ROCE_ICRC_SIZE;
-	struct datagram *datagram = datagram_for(sender, route, qpn_slot(packet->dest_qpn), size);
+	struct datagram *datagram =
+		datagram_for(sender, route, qpn_slot(roce_addressee(packet)), size);
 	uint32_t icrc = htole32(roce_icrc(&datagram->route, bytes, (size_t)encoded));
 
 	memcpy(bytes + encoded, &icrc, sizeof icrc);

@@ -12,9 +12,9 @@ static void fail_users(struct timer *timer)
 	struct cq *cq = container_of(timer, struct cq, overflow_timer);
 
 	list_for_each(ref, &cq->object.children, struct ref, link) {
-		struct qp *qp = container_of(ref->holder, struct qp, object);
+		struct qp *qp = qp_of_object(ref->holder);
 
-		if (qp->state != IBV_QPS_ERR && qp->state != IBV_QPS_RESET) {
+		if (qp && qp->state != IBV_QPS_ERR && qp->state != IBV_QPS_RESET) {
 			qp_raise(qp, IBV_EVENT_QP_FATAL);
 			qp_enter_error(qp);
 		}

@@ -6,6 +6,7 @@
 #include "transport/keys.h"
 #include "transport/requester.h"
 #include "transport/responder.h"
+#include "transport/xrc.h"
 
 int hca_init(struct hca *hca, const struct hca_host *host, struct published *tables,
 	     const struct device_info *info, uint32_t slot, uint64_t seed, uint64_t qpn_seed)
@@ -18,6 +19,7 @@ int hca_init(struct hca *hca, const struct hca_host *host, struct published *tab
 			     .qpn_rng = { qpn_seed } };
 	list_init(&hca->owing_acks);
 	list_init(&hca->groups);
+	list_init(&hca->xrc.domains);
 	object_registry_init(&hca->objects);
 	hca->last_qpn_index = rng_below(&hca->qpn_rng, QPN_INDEXES);
 	hca->qps = calloc(QPN_INDEXES, sizeof(struct qp *));
@@ -30,6 +32,7 @@ int hca_init(struct hca *hca, const struct hca_host *host, struct published *tab
 void hca_finish(struct hca *hca)
 {
 	keys_finish(hca);
+	free(hca->xrc.srqs);
 	free(hca->qps);
 }
 
@@ -54,12 +57,14 @@ static void receive_connected(struct qp *qp, const struct train *train, const ui
 		requester_run(qp);
 }
 
-/* A QP that only responds has no timer to look for a link that it could not have at first. */
-static bool is_from_peer(struct qp *qp, const struct link *from)
+/* An XRC receive QP is in no process's table. */
+static void receive_unmatched(struct hca *hca, struct link *from, const struct train *train,
+			      const uint8_t *payload)
 {
-	if (unlikely(!qp->link) && from && from->peer_tables)
-		qp_find_link(qp);
-	return from && qp->link == from;
+	if (train->service == IBV_QPT_XRC_RECV)
+		xrc_receive(hca, from, train, payload);
+	else
+		hca_counters(hca)->dropped_unknown_qp++;
 }
 
 void hca_receive(struct hca *hca, struct link *from, const struct train *train,
@@ -71,12 +76,12 @@ void hca_receive(struct hca *hca, struct link *from, const struct train *train,
 		hca_counters(hca)->dropped_malformed++;
 	else if (train->service == IBV_QPT_UD && train->dest_qpn == QPN_MULTICAST)
 		datagram_receive_multicast(hca, train, payload);
-	else if (unlikely(!qp || qp->qpn != train->dest_qpn || qp->type != train->service ||
+	else if (unlikely(!qp || qp->qpn != train->dest_qpn || qp->service != train->service ||
 			  !qp_can_receive(qp)))
-		hca_counters(hca)->dropped_unknown_qp++;
+		receive_unmatched(hca, from, train, payload);
 	else if (qp->type == IBV_QPT_UD)
 		datagram_receive(qp, train, payload);
-	else if (unlikely(!is_from_peer(qp, from)))
+	else if (unlikely(!qp_is_from_peer(qp, from)))
 		hca_counters(hca)->dropped_wrong_source++;
 	else
 		receive_connected(qp, train, payload);
@@ -107,6 +112,12 @@ static void review_link(struct qp *qp)
 	requester_run(qp);
 }
 
+static void review_target(struct qp *qp)
+{
+	if (qp_can_receive(qp))
+		review_link(qp);
+}
+
 void hca_review_links(struct hca *hca)
 {
 	for (uint32_t i = 0; i < QPN_INDEXES && hca->count.qp; i++) {
@@ -115,6 +126,7 @@ void hca_review_links(struct hca *hca)
 		if (qp && qp->type != IBV_QPT_UD && !qp_is_iwarp(qp) && qp_can_receive(qp))
 			review_link(qp);
 	}
+	xrc_targets_visit(hca, review_target);
 }
 
 void hca_fail(struct hca *hca)
@@ -122,4 +134,5 @@ void hca_fail(struct hca *hca)
 	for (uint32_t i = 0; i < QPN_INDEXES; i++)
 		if (hca->qps[i])
 			qp_enter_error(hca->qps[i]);
+	xrc_targets_visit(hca, qp_enter_error);
 }

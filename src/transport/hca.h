@@ -16,6 +16,8 @@
 
 struct hca;
 struct qp;
+struct xrc_request;
+struct xrc_table;
 
 /* The links that lead to a destination: one at most, unless it is a multicast group. */
 struct link_set {
@@ -35,6 +37,10 @@ struct hca_host {
 	void (*revoke)(struct hca *hca, uint32_t rkey, uint32_t qpn);
 	/* Fails unless this process has the range mapped, with that right. For on-demand keys. */
 	int (*page_in)(uint64_t address, uint64_t length, bool for_writing);
+	/* Gives the id of the XRC domain, and its table, which is NULL if it cannot be mapped. */
+	int (*xrc_open)(struct hca *hca, int fd, int flags, struct xrc_table **table);
+	int (*xrc_ask)(struct hca *hca, const struct xrc_request *request);
+	void (*xrc_unmap)(struct xrc_table *table);
 	uint64_t (*now_ns)(struct hca *hca);
 	void (*start_timer)(struct hca *hca, struct timer *timer, uint64_t delay_ns);
 	void (*stop_timer)(struct hca *hca, struct timer *timer);
@@ -73,6 +79,10 @@ struct hca {
 		uint32_t scrambler;
 	} keys;
 	struct list groups;
+	struct {
+		struct list domains;
+		struct srq **srqs; /* by the index of their numbers; NULL until there is one */
+	} xrc;
 };
 
 /* `tables` is zeroed memory. `slot` is the upper part of this process's QP numbers, and the rest

@@ -8,6 +8,7 @@
 #include "transport/receive.h"
 #include "transport/requester.h"
 #include "transport/responder.h"
+#include "transport/xrc.h"
 
 /* Numbers go up in small random steps: hard to guess, and not reused for a long time. */
 enum { QPN_MAX_STEP = 8 };
@@ -16,15 +17,19 @@ enum { MAX_PACED_PACKETS = 64, WHOLE_READS = 1 << 30 };
 
 static const struct object_type qp_type = { "QP", object_free_allocation };
 
-static int check_init(const struct device_limits *limits, const struct qp_init *init)
+static int check_init(const struct device_info *info, const struct qp_init *init)
 {
+	const struct device_limits *limits = &info->limits;
 	const struct ibv_qp_cap *cap = &init->cap;
 
-	if (init->type == IBV_QPT_RAW_PACKET || init->type == IBV_QPT_XRC_SEND ||
-	    init->type == IBV_QPT_XRC_RECV || init->type == IBV_QPT_DRIVER)
+	if (init->type == IBV_QPT_RAW_PACKET || init->type == IBV_QPT_DRIVER ||
+	    (init->type == IBV_QPT_XRC_SEND && LACKS(info, XRC)))
 		return -EOPNOTSUPP;
-	if (init->type != IBV_QPT_RC && init->type != IBV_QPT_UC && init->type != IBV_QPT_UD)
+	if (init->type != IBV_QPT_RC && init->type != IBV_QPT_UC && init->type != IBV_QPT_UD &&
+	    init->type != IBV_QPT_XRC_SEND)
 		return -EINVAL;
+	if (init->srq && init->srq->cq)
+		return refusal(-EINVAL, "an XRC SRQ serves its domain, and no one QP");
 	if (!init->send_cq || !init->recv_cq)
 		return refusal(-EINVAL, "a QP needs both a send CQ and a receive CQ");
 	if (EXCEEDS(cap, max_send_wr, limits, max_qp_wr) ||
@@ -37,7 +42,7 @@ static int check_init(const struct device_limits *limits, const struct qp_init *
 	return 0;
 }
 
-static int choose_number(struct hca *hca, uint32_t *qpn)
+int qp_choose_number(struct hca *hca, uint32_t *qpn)
 {
 	uint32_t start = hca->last_qpn_index + 1 + rng_below(&hca->qpn_rng, QPN_MAX_STEP);
 
@@ -91,11 +96,34 @@ static void release_resources(struct qp *qp)
 	object_release(&qp->in_pd);
 }
 
+static void come_alive(struct qp *qp, struct gate *gate)
+{
+	object_init(&qp->object, &qp_type, &qp->hca->objects, qp->qpn);
+	qp->object.hexadecimal = true;
+	list_init(&qp->in_link);
+	list_init(&qp->in_waiting);
+	list_init(&qp->lazy.in_requests);
+	list_init(&qp->lazy.in_acks);
+	requester_init(qp);
+	qp->gate = gate;
+	qp->published_psn = &gate->expected_psn;
+	qp_publish(qp);
+}
+
 int qp_create(struct pd *pd, struct qp_init *init, struct qp **created)
 {
 	struct hca *hca = pd->hca;
 	struct qp *qp;
-	int error = check_init(&hca->info.limits, init);
+	bool xrc = init->type == IBV_QPT_XRC_SEND;
+
+	/* It has no receive queue, whatever is asked for. */
+	if (xrc) {
+		init->recv_cq = init->send_cq;
+		init->srq = NULL;
+		init->cap.max_recv_wr = init->cap.max_recv_sge = 0;
+	}
+
+	int error = check_init(&hca->info, init);
 
 	if (error)
 		return error;
@@ -104,7 +132,9 @@ int qp_create(struct pd *pd, struct qp_init *init, struct qp **created)
 	if (HCA_IS_OUT_OF(hca, qp) || !(qp = malloc(sizeof *qp)))
 		return -ENOMEM;
 	*qp = (struct qp){ .hca = hca,
-			   .type = init->type,
+			   .type = xrc ? IBV_QPT_RC : init->type,
+			   .service = init->type,
+			   .peer_service = xrc ? IBV_QPT_XRC_RECV : init->type,
 			   .pd = pd->object.number,
 			   .send_cq = init->send_cq,
 			   .recv_cq = init->recv_cq,
@@ -114,7 +144,7 @@ int qp_create(struct pd *pd, struct qp_init *init, struct qp **created)
 			   .max_message = init->type == IBV_QPT_UD ? mtu_bytes(hca->info.mtu_code)
 								   : hca->info.limits.max_msg_sz };
 	qp->opcodes = send_opcodes_of(qp);
-	error = choose_number(hca, &qp->qpn);
+	error = qp_choose_number(hca, &qp->qpn);
 	if (!error)
 		error = attach_to_parents(qp, pd);
 	if (!error)
@@ -124,20 +154,41 @@ int qp_create(struct pd *pd, struct qp_init *init, struct qp **created)
 		free(qp);
 		return error;
 	}
-	object_init(&qp->object, &qp_type, &hca->objects, qp->qpn);
-	qp->object.hexadecimal = true;
-	list_init(&qp->in_link);
-	list_init(&qp->in_waiting);
-	list_init(&qp->lazy.in_requests);
-	list_init(&qp->lazy.in_acks);
-	requester_init(qp);
 	qp->attr.cap = init->cap;
-	qp->gate = &hca->tables->gates[qpn_index(qp->qpn)];
-	qp_publish(qp);
+	come_alive(qp, &hca->tables->gates[qpn_index(qp->qpn)]);
 	hca->qps[qpn_index(qp->qpn)] = qp;
 	hca->count.qp++;
 	*created = qp;
 	return 0;
+}
+
+int qp_create_for_target(struct hca *hca, uint32_t qpn, struct gate *gate, struct qp **created)
+{
+	/* The one request is never posted: the QP has no opcodes. */
+	struct ibv_qp_cap cap = { .max_send_wr = 1, .max_recv_sge = hca->info.limits.max_srq_sge };
+	struct qp *qp = malloc(sizeof *qp);
+
+	if (!qp)
+		return -ENOMEM;
+	*qp = (struct qp){ .hca = hca,
+			   .qpn = qpn,
+			   .type = IBV_QPT_RC,
+			   .service = IBV_QPT_XRC_RECV,
+			   .peer_service = IBV_QPT_XRC_SEND,
+			   .max_message = hca->info.limits.max_msg_sz };
+	if (allocate_queues(qp, &cap, false)) {
+		release_resources(qp);
+		free(qp);
+		return -ENOMEM;
+	}
+	come_alive(qp, gate);
+	*created = qp;
+	return 0;
+}
+
+struct qp *qp_of_object(struct object *object)
+{
+	return object->type == &qp_type ? container_of(object, struct qp, object) : NULL;
 }
 
 /* Ends all traffic, but first sends the ACK that is owed for what has been taken. */
@@ -154,6 +205,9 @@ static void stop_traffic(struct qp *qp)
 
 static void purge_completions(struct qp *qp)
 {
+	/* Those belong to the SRQs. */
+	if (qp->target)
+		return;
 	cq_purge(qp->send_cq, qp->qpn);
 	if (qp->recv_cq != qp->send_cq)
 		cq_purge(qp->recv_cq, qp->qpn);
@@ -163,6 +217,14 @@ int qp_destroy(struct qp *qp)
 {
 	if (qp->groups)
 		return refusal(-EBUSY, "it is still attached to a multicast group");
+	qp->hca->qps[qpn_index(qp->qpn)] = NULL;
+	qp->hca->count.qp--;
+	qp_discard(qp);
+	return 0;
+}
+
+void qp_discard(struct qp *qp)
+{
 	stop_traffic(qp);
 	list_remove(&qp->in_waiting);
 	list_remove(&qp->in_link);
@@ -170,23 +232,22 @@ int qp_destroy(struct qp *qp)
 	qp->state = IBV_QPS_RESET;
 	purge_completions(qp);
 	mw_unbind_all(qp);
-	qp->hca->qps[qpn_index(qp->qpn)] = NULL;
-	qp->hca->count.qp--;
 	release_resources(qp);
 	object_destroy(&qp->object);
-	return 0;
 }
 
 COLD void qp_enter_error(struct qp *qp)
 {
 	if (qp->state == IBV_QPS_ERR)
 		return;
+	if (qp->target)
+		xrc_qp_failed(qp);
 	stop_traffic(qp);
 	qp->state = IBV_QPS_ERR;
 	qp_publish(qp);
 	send_queue_flush(qp);
 	receive_flush(qp);
-	if (qp->srq)
+	if (qp->on_srq.target)
 		qp_raise(qp, IBV_EVENT_QP_LAST_WQE_REACHED);
 }
 
@@ -214,6 +275,8 @@ int qp_post_recv(struct qp *qp, const struct ibv_recv_wr *wr)
 
 	int error = recv_queue_post(&qp->own_rq, wr);
 
+	if (unlikely(error) && qp_is_xrc(qp))
+		return refusal(-EINVAL, "an XRC QP has no receive queue");
 	if (unlikely(qp->state == IBV_QPS_ERR))
 		receive_flush(qp);
 	return error;
@@ -223,13 +286,14 @@ void qp_publish(struct qp *qp)
 {
 	struct gate *gate = qp->gate;
 	/* In RTR the first request must come by the link: it raises COMM_EST. */
-	bool open = qp->type != IBV_QPT_UD && qp_can_receive(qp) && !qp->responder.failing &&
+	bool open = qp->type != IBV_QPT_UD && !qp_is_xrc(qp) && qp_can_receive(qp) &&
+		    !qp->responder.failing &&
 		    (qp->state != IBV_QPS_RTR || qp->responder.heard_peer);
 
 	gate->peer_link = qp->link ? qp->link->id : 0;
 	gate->qpn = qp->qpn;
 	gate->exists = true;
-	gate->service = (uint8_t)qp->type;
+	gate->service = qp->service;
 	gate->state = (uint8_t)qp->state;
 	gate->mtu = (uint8_t)qp->attr.path_mtu;
 	gate->max_dest_rd_atomic = qp->attr.max_dest_rd_atomic;
@@ -246,14 +310,23 @@ void qp_close_gate(struct qp *qp)
 		qp->hca->host->revoke(qp->hca, 0, qp->qpn);
 }
 
-struct link *qp_look_for_link(struct qp *qp)
+/* To the process that has that number, at the end of the QP's path. */
+static struct link *link_to(struct qp *qp, uint32_t number)
 {
 	struct link_set found;
 
 	if (gid_is_multicast(&qp->path.dgid) ||
-	    qp->hca->host->find_links(qp->hca, &qp->path.dgid, qp->attr.dest_qp_num, &found))
+	    qp->hca->host->find_links(qp->hca, &qp->path.dgid, number, &found))
 		found.count = 0;
 	return found.count ? found.links[0] : NULL;
+}
+
+/* If no process can have the SRQ, the receive QP's creator is the one to say so. */
+struct link *qp_look_for_link(struct qp *qp)
+{
+	struct link *link = qp->requester.srq_number ? link_to(qp, qp->requester.srq_number) : NULL;
+
+	return link ? link : link_to(qp, qp->attr.dest_qp_num);
 }
 
 void qp_find_link(struct qp *qp)

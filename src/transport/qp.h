@@ -17,6 +17,7 @@ struct requester {
 	uint32_t placed_packets; /* PSNs used up by direct placement, unknown to the peer so far */
 	uint32_t placed_offset;	 /* how much of the oldest request has been placed directly */
 	uint32_t link_position;	 /* link->sent after our latest request */
+	uint32_t srq_number;	 /* XRC: of an SRQ in the process that the link leads to, or 0 */
 	uint8_t fetches; /* read and atomic trains before the cursor that await their answer */
 	uint8_t retries, rnr_retries; /* used since the last progress */
 	bool went_back;		      /* and no progress since, so a further gap is no news */
@@ -46,6 +47,7 @@ struct response {
 	uint32_t first_psn, packets;
 	uint32_t psn; /* of the next packet */
 	uint32_t msn;
+	uint32_t pd; /* which XRC has for each request */
 	union {
 		struct remote_range rest;
 		uint64_t original;
@@ -87,16 +89,18 @@ struct qp {
 	struct object object;
 	struct hca *hca;
 	struct gate *gate;
-	struct link *link;     /* to a connected QP's peer; NULL if nobody is there */
-	struct stream *stream; /* of an iWARP QP in RTS */
+	_Atomic uint32_t *published_psn; /* the gate's expected_psn, or an XRC record's */
+	struct link *link;		 /* to a connected QP's peer; NULL if nobody is there */
+	struct stream *stream;		 /* of an iWARP QP in RTS */
 	struct cq *send_cq, *recv_cq;
 	struct srq *srq;
 	struct recv_queue *rq; /* the SRQ's, or own_rq */
 	uint32_t qpn, pd;
 	uint32_t max_message;
-	uint32_t max_payload; /* of a train */
-	uint32_t max_read;    /* that one train asks for; a power of two */
-	enum ibv_qp_type type;
+	uint32_t max_payload;	       /* of a train */
+	uint32_t max_read;	       /* that one train asks for; a power of two */
+	enum ibv_qp_type type;	       /* XRC counts as RC here */
+	uint8_t service, peer_service; /* enum ibv_qp_type, as the two were created */
 	enum ibv_qp_state state;
 	uint32_t opcodes; /* a bit for each enum ibv_wr_opcode that it can do */
 	struct send_queue sq;
@@ -111,6 +115,7 @@ struct qp {
 	uint32_t groups; /* that it is attached to */
 	struct ref in_pd, on_send_cq, on_recv_cq, on_srq;
 	struct listener *listener;
+	struct xrc_target *target; /* of an XRC receive QP */
 };
 
 struct qp_init {
@@ -125,6 +130,18 @@ struct qp_init {
 MUST_USE int qp_create(struct pd *pd, struct qp_init *init, struct qp **qp);
 /* Fails with -EBUSY while it is attached to a multicast group. */
 MUST_USE int qp_destroy(struct qp *qp);
+
+/* For xrc_target.c: a responder that has no parent and is in no table, and its end. */
+MUST_USE int qp_create_for_target(struct hca *hca, uint32_t qpn, struct gate *gate, struct qp **qp);
+void qp_discard(struct qp *qp);
+MUST_USE int qp_choose_number(struct hca *hca, uint32_t *qpn);
+/* Jumps to the state and attributes that another process has given the QP, or fails the QP. */
+void qp_adopt(struct qp *qp, const struct ibv_qp_attr *attr, uint32_t mask);
+/* Raises the event for each handle that this process has of an XRC receive QP. */
+void xrc_qp_raise(struct qp *qp, enum ibv_event_type event);
+
+/* The QP that an object is, or NULL. */
+struct qp *qp_of_object(struct object *object);
 
 /* `mask` is of enum ibv_qp_attr_mask. On failure nothing changes. */
 MUST_USE int qp_modify(struct qp *qp, const struct ibv_qp_attr *attr, uint32_t mask);
@@ -172,6 +189,11 @@ static inline bool qp_is_iwarp(const struct qp *qp)
 	return qp->hca->info.kind == DEVICE_IWARP;
 }
 
+static inline bool qp_is_xrc(const struct qp *qp)
+{
+	return qp->service != qp->type;
+}
+
 static inline bool qp_can_receive(const struct qp *qp)
 {
 	return qp->state >= IBV_QPS_RTR && qp->state <= IBV_QPS_SQE;
@@ -184,7 +206,18 @@ static inline bool qp_can_send(const struct qp *qp)
 
 static inline void qp_raise(struct qp *qp, enum ibv_event_type event)
 {
-	qp->listener->async_event(qp->listener, event);
+	if (qp->target)
+		xrc_qp_raise(qp, event);
+	else
+		qp->listener->async_event(qp->listener, event);
+}
+
+/* A QP that only responds has no timer to look for a link that it could not have at first. */
+static inline bool qp_is_from_peer(struct qp *qp, const struct link *from)
+{
+	if (unlikely(!qp->link) && from && from->peer_tables)
+		qp_find_link(qp);
+	return from && qp->link == from;
 }
 
 /* Joins the end of a link's line, to be run again in its turn. */
@@ -201,7 +234,7 @@ static inline struct train qp_train(const struct qp *qp, enum train_op op, uint3
 {
 	return (struct train){ .op = op,
 			       .flags = TRAIN_ONLY,
-			       .service = qp->type,
+			       .service = qp->peer_service,
 			       .mtu = qp->attr.path_mtu,
 			       .dest_qpn = qp->attr.dest_qp_num,
 			       .psn = psn };

@@ -115,6 +115,16 @@ static const char *attribute_name(uint32_t mask)
 	return bit < ARRAY_SIZE(names) ? names[bit] : "(unknown)";
 }
 
+/* Each half of an XRC connection is given what RC is, and Linux drops the other half's. */
+static uint32_t ignored_by(const struct qp *qp)
+{
+	if (qp->service == IBV_QPT_XRC_SEND)
+		return IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
+	if (qp->service == IBV_QPT_XRC_RECV)
+		return IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY;
+	return 0;
+}
+
 static bool transition_is_legal(const struct qp *qp, enum ibv_qp_state next, uint32_t mask)
 {
 	uint32_t of_type = qp->type == IBV_QPT_RC ? ON_RC : qp->type == IBV_QPT_UC ? ON_UC : ON_UD;
@@ -124,7 +134,7 @@ static bool transition_is_legal(const struct qp *qp, enum ibv_qp_state next, uin
 		return refusal(false, "a QP cannot go from %s to %s", from, to);
 
 	const struct transition *cell = &transitions[qp->state][next];
-	uint32_t required = cell->required & of_type;
+	uint32_t required = cell->required & of_type & ~ignored_by(qp);
 
 	/* Linux lets only RC change its port once it works, and counts a new path as that. */
 	if (qp->state == IBV_QPS_SQD && qp->type != IBV_QPT_RC)
@@ -262,6 +272,7 @@ int qp_modify(struct qp *qp, const struct ibv_qp_attr *attr, uint32_t mask)
 
 	if (qp_is_iwarp(qp))
 		return stream_modify_qp(qp, attr, mask);
+	mask &= ~ignored_by(qp);
 
 	int error = check(qp, attr, mask, next, &path);
 
@@ -278,6 +289,19 @@ int qp_modify(struct qp *qp, const struct ibv_qp_attr *attr, uint32_t mask)
 		enter_working_state(qp, attr, mask, next);
 	}
 	return 0;
+}
+
+void qp_adopt(struct qp *qp, const struct ibv_qp_attr *attr, uint32_t mask)
+{
+	mask &= ~(ignored_by(qp) | IBV_QP_CUR_STATE);
+	if (attr->qp_state == IBV_QPS_RESET || qp->state == IBV_QPS_ERR)
+		return;
+	if ((unsigned)attr->qp_state > IBV_QPS_SQD || !values_are_legal(qp, attr, mask) ||
+	    (attr->qp_state >= IBV_QPS_RTR && (~mask & (FOR_RTR & ~IBV_QP_RQ_PSN))) ||
+	    ((mask & IBV_QP_AV) && address_from_attr(qp->hca, &attr->ah_attr, &qp->path)))
+		qp_enter_error(qp);
+	else
+		enter_working_state(qp, attr, mask, attr->qp_state);
 }
 
 void qp_query(const struct qp *qp, struct ibv_qp_attr *attr)

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "transport/xrc.h"
+
 static const struct object_type srq_type = { "SRQ", object_free_allocation };
 
 int recv_queue_init(struct recv_queue *queue, uint32_t pd, uint32_t max_wr, uint32_t max_sge)
@@ -94,6 +96,8 @@ int srq_destroy(struct srq *srq)
 {
 	if (object_has_children(&srq->object))
 		return -EBUSY;
+	if (srq->in_xrcd.target)
+		xrc_srq_leave(srq);
 	pd_of(&srq->in_pd)->hca->count.srq--;
 	recv_queue_finish(&srq->queue);
 	object_release(&srq->in_pd);

@@ -76,6 +76,10 @@ struct srq {
 	uint32_t limit; /* an event comes, once, when fewer requests remain; 0 is unarmed */
 	struct ref in_pd;
 	struct listener *listener;
+	/* Of an XRC one. */
+	uint32_t number;
+	struct cq *cq;
+	struct ref in_xrcd, on_cq;
 };
 
 /* Writes back what was granted. */

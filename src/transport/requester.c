@@ -192,6 +192,7 @@ static enum send_step send_train(struct qp *qp, const struct send_wqe *wqe, uint
 	    (qp_is_paced(qp) && !pacing_may_send(qp)))
 		return SEND_PAUSED;
 	payload.count = 0;
+	train.srq_number = wqe->srq_number;
 	if (train.op != TRAIN_SEND)
 		describe_remote(&train, wqe, offset);
 	if (send_wqe_fetches(wqe))
@@ -237,6 +238,21 @@ static bool must_wait_for_answers(const struct qp *qp, const struct send_wqe *wq
 	return psn_distance(requester->unacked_psn, requester->next_psn) + wqe->packets >= PSN_HALF;
 }
 
+/* One process at a time responds to an XRC QP, so turning to another waits for every answer. */
+static bool turn_to_srq(struct qp *qp, uint32_t srq_number)
+{
+	struct requester *requester = &qp->requester;
+
+	if (qpn_slot(srq_number) == qpn_slot(requester->srq_number))
+		return true;
+	if (requester->cursor != qp->sq.oldest)
+		return false;
+	requester->srq_number = srq_number;
+	list_remove(&qp->in_waiting);
+	qp_find_link(qp);
+	return true;
+}
+
 static enum send_step start_request(struct qp *qp, struct send_wqe *wqe, uint32_t *budget)
 {
 	struct requester *requester = &qp->requester;
@@ -248,6 +264,8 @@ static enum send_step start_request(struct qp *qp, struct send_wqe *wqe, uint32_
 		return datagram_send(qp, wqe);
 	if (unlikely(send_wqe_is_local(wqe)))
 		return run_local(qp, wqe);
+	if (unlikely(wqe->srq_number) && !turn_to_srq(qp, wqe->srq_number))
+		return SEND_PAUSED;
 
 	wqe->first_psn = requester->next_psn;
 	wqe->packets = packets_for(wqe->length, qp->attr.path_mtu);

@@ -225,8 +225,7 @@ static void advance(struct qp *qp, const struct train *train)
 	struct transport_counters *counters = hca_counters(qp->hca);
 
 	responder->expected_psn = psn_add(train->psn, packets_of(qp, train));
-	atomic_store_explicit(&qp->gate->expected_psn, responder->expected_psn,
-			      memory_order_release);
+	atomic_store_explicit(qp->published_psn, responder->expected_psn, memory_order_release);
 	counters->received_bytes += train->length;
 	if (train->op != TRAIN_PLACED && (train->flags & TRAIN_LAST)) {
 		counters->received_messages++;

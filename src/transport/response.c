@@ -37,6 +37,7 @@ struct response *response_add(struct qp *qp, enum train_op op, uint32_t psn, uin
 				       .first_psn = psn,
 				       .psn = psn,
 				       .packets = packets,
+				       .pd = qp->pd,
 				       .msn = psn_add(responder->msn, 1) };
 	set_pending(qp, response, true);
 	/* A response acknowledges everything before it. */
@@ -78,7 +79,7 @@ static struct response *stand_in_for_original(struct qp *qp, const struct train 
 	    response_at(responder, 0)->op == TRAIN_ATOMIC_RESPONSE)
 		return NULL;
 	*response_at(responder, 0) =
-		(struct response){ .op = TRAIN_READ_RESPONSE, .msn = responder->msn };
+		(struct response){ .op = TRAIN_READ_RESPONSE, .msn = responder->msn, .pd = qp->pd };
 	return response_at(responder, 0);
 }
 
@@ -130,6 +131,10 @@ static bool send_read_response(struct qp *qp, struct response *response, uint32_
 	struct span payload;
 	uint64_t address;
 	uint32_t length = MIN_OF(rest->length, qp->max_payload);
+
+	if (unlikely(qp->target))
+		qp->gate->pd = response->pd;
+
 	enum syndrome verdict = qp_admit(qp, *rest, length, IBV_ACCESS_REMOTE_READ, &address);
 
 	if (verdict != SYNDROME_ACK) {

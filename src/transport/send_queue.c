@@ -109,7 +109,7 @@ int send_wqe_begin(const struct qp *qp, struct send_wqe *wqe, enum ibv_wr_opcode
 	wqe->flags = (uint8_t)((flags & SEND_FLAGS) | (qp->sq.signals_all ? IBV_SEND_SIGNALED : 0));
 	wqe->status = IBV_WC_SUCCESS;
 	wqe->sge_count = 0;
-	wqe->length = 0;
+	wqe->length = wqe->srq_number = 0;
 	return 0;
 }
 

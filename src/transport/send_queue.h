@@ -26,7 +26,8 @@ struct send_wqe {
 	uint8_t sge_count;
 	uint32_t length;
 	uint32_t first_psn, packets;
-	uint32_t immediate; /* as posted; or the key to invalidate */
+	uint32_t immediate;  /* as posted; or the key to invalidate */
+	uint32_t srq_number; /* 0 but on an XRC QP */
 	union {
 		struct remote_operands remote;
 		struct {

@@ -57,7 +57,7 @@ struct remote_range {
 struct train {
 	uint8_t op;	 /* enum train_op */
 	uint8_t flags;	 /* enum train_flag */
-	uint8_t service; /* enum ibv_qp_type */
+	uint8_t service; /* enum ibv_qp_type, of the QP that it is for */
 	uint8_t mtu;	 /* enum ibv_mtu, by which the payload counts as packets */
 	uint32_t dest_qpn;
 	uint32_t psn;
@@ -66,7 +66,10 @@ struct train {
 		uint32_t immediate; /* as posted; or the key to invalidate */
 		uint32_t msn;	    /* in a response: how many messages the responder has ended */
 	};
-	uint32_t ack_psn;
+	union {
+		uint32_t ack_psn;
+		uint32_t srq_number; /* of an XRC request, with which no ACK rides */
+	};
 	/* Connected sends and read responses have no extension. */
 	union {
 		struct {

@@ -7,12 +7,13 @@
 /* The extended headers in their order on the wire, and what else an operation may have. */
 enum part {
 	DETH = 1 << 0,
-	RETH = 1 << 1,
-	ATOMIC_ETH = 1 << 2,
-	AETH = 1 << 3,
-	ATOMIC_AETH = 1 << 4,
-	IMMEDIATE = 1 << 5,
-	PAYLOAD = 1 << 6,
+	XRCETH = 1 << 1,
+	RETH = 1 << 2,
+	ATOMIC_ETH = 1 << 3,
+	AETH = 1 << 4,
+	ATOMIC_AETH = 1 << 5,
+	IMMEDIATE = 1 << 6,
+	PAYLOAD = 1 << 7,
 };
 
 enum {
@@ -60,6 +61,8 @@ static unsigned parts_of(uint8_t opcode)
 	switch (opcode - operation) {
 	case ROCE_RC:
 		return parts;
+	case ROCE_XRC:
+		return parts && roce_is_xrc_request(opcode) ? parts | XRCETH : parts;
 	case ROCE_UC:
 		return operation < ROCE_READ_REQUEST ? parts : 0;
 	case ROCE_UD:
@@ -78,6 +81,10 @@ static void write_extensions(struct writer *writer, const struct roce_packet *pa
 		write_be32(writer, packet->qkey);
 		write_u8(writer, 0);
 		write_be24(writer, packet->source_qpn);
+	}
+	if (parts & XRCETH) {
+		write_u8(writer, 0);
+		write_be24(writer, packet->srq_number);
 	}
 	if (parts & (RETH | ATOMIC_ETH)) {
 		write_be64(writer, packet->address);
@@ -105,6 +112,10 @@ static void read_extensions(struct reader *reader, struct roce_packet *packet, u
 		packet->qkey = read_be32(reader);
 		read_u8(reader);
 		packet->source_qpn = read_be24(reader);
+	}
+	if (parts & XRCETH) {
+		read_u8(reader);
+		packet->srq_number = read_be24(reader);
 	}
 	if (parts & (RETH | ATOMIC_ETH)) {
 		packet->address = read_be64(reader);

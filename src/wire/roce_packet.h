@@ -1,5 +1,5 @@
 /*
- * An InfiniBand transport packet of the RC, UC or UD service: the base transport header, the
+ * An InfiniBand transport packet of the RC, UC, UD or XRC service: the base transport header, the
  * extended headers that its opcode calls for, the payload and its padding (IBTA volume 1, chapter
  * 9). roce_frame.h puts IP, UDP and the ICRC around it.
  */
@@ -8,7 +8,7 @@
 #include "base/util.h"
 
 /* An opcode is a service plus an operation. */
-enum roce_service { ROCE_RC = 0x00, ROCE_UC = 0x20, ROCE_UD = 0x60 };
+enum roce_service { ROCE_RC = 0x00, ROCE_UC = 0x20, ROCE_UD = 0x60, ROCE_XRC = 0xa0 };
 
 enum roce_operation {
 	ROCE_SEND_FIRST,
@@ -49,6 +49,8 @@ struct roce_packet {
 	uint32_t dest_qpn, psn;
 	/* DETH */
 	uint32_t qkey, source_qpn;
+	/* XRCETH */
+	uint32_t srq_number;
 	/* RETH, and the atomic one */
 	uint64_t address;
 	uint32_t rkey, length;
@@ -62,6 +64,20 @@ struct roce_packet {
 	const uint8_t *payload;
 	size_t payload_size;
 };
+
+/* Whether it has an XRCETH. */
+static inline bool roce_is_xrc_request(uint8_t opcode)
+{
+	return opcode >= ROCE_XRC && opcode < ROCE_XRC + ROCE_OPERATIONS &&
+	       (opcode < ROCE_XRC + ROCE_READ_RESPONSE_FIRST ||
+		opcode > ROCE_XRC + ROCE_ATOMIC_ACKNOWLEDGE);
+}
+
+/* The number that says which process of a node the packet is for. */
+static inline uint32_t roce_addressee(const struct roce_packet *packet)
+{
+	return roce_is_xrc_request(packet->opcode) ? packet->srq_number : packet->dest_qpn;
+}
 
 /* Returns the size, -EPROTO for an opcode that no service has, or -EMSGSIZE. */
 MUST_USE int roce_packet_encode(const struct roce_packet *packet, uint8_t *buffer, size_t capacity);

@@ -34,7 +34,7 @@ static struct send_wqe *current(struct face_qp *face)
 	return wqe_at(face, face->batch.error ? face->qp->sq.max_wr : face->batch.count - 1);
 }
 
-/* A datagram cannot go without an address. */
+/* A datagram cannot go without an address, nor an XRC request without its SRQ. */
 static void check_current_is_complete(struct face_qp *face)
 {
 	if (face->batch.lacks_address)
@@ -46,7 +46,9 @@ static struct send_wqe *begin(struct ibv_qp_ex *qp, enum ibv_wr_opcode opcode)
 	struct face_qp *face = face_of(qp);
 
 	check_current_is_complete(face);
-	face->batch.lacks_address = face->qp->type == IBV_QPT_UD;
+	face->batch.lacks_address =
+		face->qp->type == IBV_QPT_UD ||
+		(qp_is_xrc(face->qp) && opcode != IBV_WR_BIND_MW && opcode != IBV_WR_LOCAL_INV);
 	if (!(face->batch.operations & UINT64_C(1) << opcode))
 		note(face, -EINVAL);
 	if (face->batch.count++ >= face->qp->sq.max_wr)
@@ -119,6 +121,16 @@ static void wr_set_ud_addr(struct ibv_qp_ex *qp, struct ibv_ah *ah, uint32_t qpn
 
 	note(face, face->qp->type == IBV_QPT_UD ? wqe_set_destination(current(face), ah, qpn, qkey)
 						: -EINVAL);
+	face->batch.lacks_address = false;
+}
+
+static void wr_set_xrc_srqn(struct ibv_qp_ex *qp, uint32_t srq_number)
+{
+	struct face_qp *face = face_of(qp);
+
+	if (!qp_is_xrc(face->qp))
+		note(face, refusal(-EINVAL, "only an XRC request names an SRQ"));
+	wqe_set_srq(current(face), srq_number);
 	face->batch.lacks_address = false;
 }
 
@@ -225,6 +237,7 @@ static void set_operations(struct ibv_qp_ex *qp)
 	qp->wr_atomic_fetch_add = wr_atomic_fetch_add;
 	qp->wr_bind_mw = wr_bind_mw;
 	qp->wr_set_ud_addr = wr_set_ud_addr;
+	qp->wr_set_xrc_srqn = wr_set_xrc_srqn;
 	qp->wr_set_sge = wr_set_sge;
 	qp->wr_set_sge_list = wr_set_sge_list;
 	qp->wr_set_inline_data = wr_set_inline_data;

@@ -43,6 +43,7 @@ static void set_up_verbs(struct context *context, struct ibv_device *device)
 	qp_set_ops(verbs);
 	srq_set_ops(verbs);
 	post_set_ops(verbs);
+	xrc_set_ops(verbs);
 	paging_set_ops(verbs);
 	device_memory_set_ops(verbs);
 	parent_domain_set_ops(verbs);

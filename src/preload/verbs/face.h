@@ -10,7 +10,7 @@
 #include "device/adapter.h"
 #include "preload/verbs/checker.h"
 #include "preload/verbs/event_queue.h"
-#include "transport/qp.h"
+#include "transport/xrc.h"
 
 /* In the order in which closing a context destroys them. */
 enum handle_kind {
@@ -18,6 +18,7 @@ enum handle_kind {
 	HANDLE_QP,
 	HANDLE_AH,
 	HANDLE_SRQ,
+	HANDLE_XRCD,
 	HANDLE_MR,
 	HANDLE_DM,
 	HANDLE_CQ,
@@ -126,6 +127,7 @@ static inline int verb_result_of(const char *verb, const struct handle *handle, 
 DEFINE_FACE(pd, struct pd *pd; struct ibv_parent_domain_init_attr parent; struct ref on_td)
 DEFINE_FACE(dm, struct object *object; uint8_t * bytes; size_t length)
 DEFINE_FACE(mr, struct mr *mr)
+DEFINE_FACE(xrcd, struct xrcd *xrcd)
 DEFINE_FACE(mw, struct mw *mw)
 DEFINE_FACE(ah, struct ah *ah)
 DEFINE_FACE(srq, struct srq *srq)
@@ -156,7 +158,7 @@ struct batch {
 	uint8_t *wqes;
 	uint32_t count;
 	int error;
-	bool lacks_address;  /* the last of them is a datagram that has none yet */
+	bool lacks_address;  /* the last of them has no address or XRC SRQ yet */
 	uint64_t operations; /* enum ibv_qp_create_send_ops_flags */
 };
 
@@ -170,6 +172,7 @@ struct face_qp {
 	struct qp *qp;
 	struct handle handle;
 	struct batch batch;
+	struct xrc_opening opening; /* of an XRC receive QP */
 };
 
 static inline struct face_qp *face_qp_of(struct ibv_qp *verbs)
@@ -184,6 +187,7 @@ void cq_set_ops(struct verbs_context *verbs);
 void qp_set_ops(struct verbs_context *verbs);
 void srq_set_ops(struct verbs_context *verbs);
 void post_set_ops(struct verbs_context *verbs);
+void xrc_set_ops(struct verbs_context *verbs);
 void paging_set_ops(struct verbs_context *verbs);
 void device_memory_set_ops(struct verbs_context *verbs);
 void parent_domain_set_ops(struct verbs_context *verbs);
@@ -210,6 +214,8 @@ MUST_USE int import_offer(struct context *context);
 /* Counts one ibv_close_device(). Returns whether it is the last, which really closes. */
 bool import_withdraw(struct context *context);
 
+struct ibv_qp *xrc_create_receiver(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr);
+
 /* Makes the ibv_wr_* calls work on a QP. */
 MUST_USE int batch_init(struct face_qp *face, uint64_t operations);
 void cq_set_extended_ops(struct ibv_cq_ex *cq);
@@ -225,6 +231,7 @@ void channel_completion_event(struct listener *listener);
 /* For both ways of posting. */
 MUST_USE int wqe_set_destination(struct send_wqe *wqe, struct ibv_ah *ah, uint32_t qpn,
 				 uint32_t qkey);
+void wqe_set_srq(struct send_wqe *wqe, uint32_t srq_number);
 MUST_USE int wqe_set_bind(struct send_wqe *wqe, const struct ibv_mw *mw, uint32_t rkey,
 			  const struct ibv_mw_bind_info *info, enum ibv_mw_type type);
 

@@ -6,6 +6,8 @@ void features_report(const struct device_info *info, struct ibv_device_attr *att
 {
 	if (device_has(info, FEATURE_ATOMICS))
 		attr->atomic_cap = IBV_ATOMIC_HCA;
+	if (device_has(info, FEATURE_XRC))
+		attr->device_cap_flags |= IBV_DEVICE_XRC;
 	if (device_has(info, FEATURE_SRQ_RESIZE))
 		attr->device_cap_flags |= IBV_DEVICE_SRQ_RESIZE;
 	if (device_has(info, FEATURE_WINDOWS)) {
@@ -27,6 +29,8 @@ static void report_paging(const struct device_info *info, struct ibv_device_attr
 	caps->per_transport_caps.rc_odp_caps = reliable;
 	caps->per_transport_caps.uc_odp_caps = messages | IBV_ODP_SUPPORT_WRITE;
 	caps->per_transport_caps.ud_odp_caps = messages;
+	if (device_has(info, FEATURE_XRC))
+		attr->xrc_odp_caps = reliable & ~(uint32_t)IBV_ODP_SUPPORT_RECV;
 }
 
 void features_report_extended(const struct device_info *info, struct ibv_device_attr_ex *attr)

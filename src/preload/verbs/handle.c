@@ -18,6 +18,7 @@ static const struct {
 	[HANDLE_MR] = { "reg_mr", "dereg_mr" },
 	[HANDLE_CQ] = { "create_cq", "destroy_cq" },
 	[HANDLE_CHANNEL] = { "create_comp_channel", "destroy_comp_channel" },
+	[HANDLE_XRCD] = { "open_xrcd", "close_xrcd" },
 	[HANDLE_DM] = { "alloc_dm", "free_dm" },
 	[HANDLE_PARENT_DOMAIN] = { "alloc_parent_domain", "dealloc_pd" },
 	[HANDLE_TD] = { "alloc_td", "dealloc_td" },

@@ -12,6 +12,12 @@ int wqe_set_destination(struct send_wqe *wqe, struct ibv_ah *ah, uint32_t qpn, u
 	return 0;
 }
 
+/* 0 marks a request of another service. No SRQ has it, nor the number that takes its place. */
+void wqe_set_srq(struct send_wqe *wqe, uint32_t srq_number)
+{
+	wqe->srq_number = srq_number && srq_number <= QPN_MASK ? srq_number : QPN_MULTICAST;
+}
+
 int wqe_set_bind(struct send_wqe *wqe, const struct ibv_mw *mw, uint32_t rkey,
 		 const struct ibv_mw_bind_info *info, enum ibv_mw_type type)
 {
@@ -45,6 +51,8 @@ static int set_data(const struct qp *qp, struct send_wqe *wqe, const struct ibv_
 static int set_operands(const struct qp *qp, struct send_wqe *wqe, const struct ibv_send_wr *wr)
 {
 	wqe->immediate = wr->imm_data;
+	if (unlikely(qp->service == IBV_QPT_XRC_SEND))
+		wqe_set_srq(wqe, wr->qp_type.xrc.remote_srqn);
 	switch (wr->opcode) {
 	case IBV_WR_LOCAL_INV:
 		return 0;

@@ -5,8 +5,8 @@
 #include "transport/datagram.h"
 
 enum {
-	INIT_ATTRIBUTES = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_CREATE_FLAGS |
-			  IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
+	INIT_ATTRIBUTES = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_XRCD |
+			  IBV_QP_INIT_ATTR_CREATE_FLAGS | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
 };
 
 static int destroy_qp(struct handle *handle, bool forced)
@@ -31,6 +31,8 @@ static int check_attributes(struct ibv_context *context, const struct ibv_qp_ini
 	if ((attr->comp_mask & ~(uint32_t)INIT_ATTRIBUTES) ||
 	    ((attr->comp_mask & IBV_QP_INIT_ATTR_CREATE_FLAGS) && attr->create_flags))
 		return -EOPNOTSUPP;
+	if (attr->qp_type == IBV_QPT_XRC_RECV)
+		return 0;
 	if (!(attr->comp_mask & IBV_QP_INIT_ATTR_PD) || !attr->pd || attr->pd->context != context ||
 	    (attr->send_cq && attr->send_cq->context != context) ||
 	    (attr->recv_cq && attr->recv_cq->context != context) ||
@@ -65,8 +67,11 @@ static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_in
 {
 	struct face_qp *face;
 
-	if (verb_result_of("create_qp", NULL, check_attributes(context, attr)) ||
-	    !(face = handle_begin(&qp_type, sizeof *face, context)))
+	if (verb_result_of("create_qp", NULL, check_attributes(context, attr)))
+		return NULL;
+	if (attr->qp_type == IBV_QPT_XRC_RECV)
+		return xrc_create_receiver(context, attr);
+	if (!(face = handle_begin(&qp_type, sizeof *face, context)))
 		return NULL;
 	face->verbs = (struct ibv_qp){ .context = context,
 				       .qp_context = attr->qp_context,
@@ -106,6 +111,14 @@ EXPORT int ibv_destroy_qp(struct ibv_qp *qp)
 	return handle_destroy(&face_qp_of(qp)->handle);
 }
 
+static int modify(struct face_qp *face, const struct ibv_qp_attr *attr, uint32_t mask)
+{
+	if (!face->qp->target)
+		return qp_modify(face->qp, attr, mask);
+	/* A forked child still shares the QP's record with those who use it. */
+	return face->handle.adapter->lost ? -EIO : xrc_qp_modify(face->qp, attr, mask);
+}
+
 EXPORT int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 {
 	struct face_qp *face = face_qp_of(qp);
@@ -114,7 +127,7 @@ EXPORT int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_m
 	/* A card would have dealt with what has arrived, in the state that the QP had then. */
 	adapter_drive(face->handle.adapter);
 
-	int error = qp_modify(face->qp, attr, (uint32_t)attr_mask);
+	int error = modify(face, attr, (uint32_t)attr_mask);
 
 	if (!error && (attr_mask & IBV_QP_STATE))
 		qp->state = attr->qp_state;
@@ -129,6 +142,8 @@ EXPORT int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_ma
 
 	adapter_enter(face->handle.adapter);
 	adapter_drive(face->handle.adapter);
+	if (face->qp->target && !face->handle.adapter->lost)
+		xrc_qp_refresh(face->qp);
 	qp_query(face->qp, attr);
 	if (attr_mask & IBV_QP_STATE)
 		qp->state = attr->qp_state;

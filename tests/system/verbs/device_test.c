@@ -137,7 +137,7 @@ TEST(what_is_not_built_is_not_advertised)
 
 	assert_ok(ibv_query_device_ex(near->context, NULL, &device));
 	assert_false(device.orig_attr.device_cap_flags &
-		     (IBV_DEVICE_XRC | IBV_DEVICE_MANAGED_FLOW_STEERING | IBV_DEVICE_RAW_IP_CSUM));
+		     (IBV_DEVICE_MANAGED_FLOW_STEERING | IBV_DEVICE_RAW_IP_CSUM));
 	assert_int_equal(device.tm_caps.max_num_tags, 0);
 	assert_int_equal(device.max_wq_type_rq, 0);
 }
@@ -145,11 +145,8 @@ TEST(what_is_not_built_is_not_advertised)
 TEST(objects_that_are_not_built_are_unsupported)
 {
 	struct ibv_context *context = near->context;
-	struct ibv_xrcd_init_attr xrcd = { IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS, -1,
-					   O_CREAT };
 	struct ibv_wq_init_attr wq = { .max_wr = 1, .pd = near->pd, .cq = near->recv_cq };
 
-	assert_refused(ibv_open_xrcd(context, &xrcd), EOPNOTSUPP);
 	assert_refused(ibv_create_wq(context, &wq), EOPNOTSUPP);
 	assert_refused(ibv_create_counters(context, &(struct ibv_counters_init_attr){ 0 }),
 		       EOPNOTSUPP);

@@ -232,7 +232,7 @@ void side_create_ah(struct side *side)
 
 int required_attributes(enum ibv_qp_type type, enum ibv_qp_state state)
 {
-	const bool connected = type != IBV_QPT_UD, reliable = type == IBV_QPT_RC;
+	const bool connected = type != IBV_QPT_UD, reliable = connected && type != IBV_QPT_UC;
 
 	switch (state) {
 	case IBV_QPS_INIT:

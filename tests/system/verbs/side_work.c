@@ -73,6 +73,8 @@ static int post_through_wr_api(struct ibv_qp_ex *qp, const struct ibv_send_wr *w
 		if (qp->qp_base.qp_type == IBV_QPT_UD)
 			ibv_wr_set_ud_addr(qp, wr->wr.ud.ah, wr->wr.ud.remote_qpn,
 					   wr->wr.ud.remote_qkey);
+		if (qp->qp_base.qp_type == IBV_QPT_XRC_SEND)
+			ibv_wr_set_xrc_srqn(qp, wr->qp_type.xrc.remote_srqn);
 		if (wr->opcode != IBV_WR_LOCAL_INV && wr->opcode != IBV_WR_BIND_MW)
 			attach_data(qp, wr);
 	}

@@ -92,14 +92,14 @@ test_the_mtu_leaves_room_for_the_headers() {
 
 	plug
 	watch
-	for sizes in 9000:4096 4180:4096 4179:2048 1500:1024; do
+	for sizes in 9000:4096 4184:4096 4183:2048 1500:1024; do
 		ip link set wire0 mtu "${sizes%:*}"
 		expect_status 0 "${a[@]}" "${run[@]}" ibv_devinfo
 		expect_match out.log "active_mtu:\s+${sizes#*:} "
 		expect_equal "$(status a .mtu)" "${sizes#*:}"
 	done
 	stop watch
-	plug_with_mtu 4180
+	plug_with_mtu 4184
 	rping_across fd09::1 60000
 }
 

@@ -25,7 +25,7 @@ test_an_unusable_interface_is_named() {
 	refused "--netdev '': .* no such interface" --netdev ''
 	refused '--address 10.9.0.7 is not an address of --netdev wire0$' --netdev wire0 --address 10.9.0.7
 	ip link add tiny mtu 300 type veth peer name tiny2
-	refused '--netdev tiny: its MTU is 300, and RoCE needs at least 340' --netdev tiny
+	refused '--netdev tiny: its MTU is 300, and RoCE needs at least 344' --netdev tiny
 	ip link delete tiny
 }
 
