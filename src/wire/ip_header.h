@@ -54,5 +54,7 @@ static inline void ip_header_write(struct writer *writer, const struct ip_header
 
 /* Both take a written frame whose checksum is 0. The first does nothing to IPv6. */
 void ip_fill_header_checksum(uint8_t *frame);
-/* That of UDP or TCP, which is at `offset` in their header. */
+/* That of UDP, TCP or either ICMP, which is at `offset` in their header. */
 void ip_fill_payload_checksum(uint8_t *frame, uint8_t protocol, size_t payload_size, size_t offset);
+
+bool ip_payload_checksum_holds(const uint8_t *frame, uint8_t protocol, size_t payload_size);

@@ -1,0 +1,1 @@
+nohca_layer(ipoib nohca_cm)
