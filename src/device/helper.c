@@ -4,8 +4,10 @@
  */
 #include <poll.h>
 #include <sys/prctl.h>
+#include <unistd.h>
 
 #include "device/adapter_internal.h"
+#include "device/own_loop.h"
 
 #define TICK_NS NS_PER_MS
 /* About what waking the helper costs, which a peer that keeps asking is spared. */
@@ -14,6 +16,9 @@
 
 /* After this many wake-ups in vain, the socket is left to a program that polls. */
 enum { SOCKET_WATCHES = 64 };
+
+/* The values of helper_started. */
+enum { HELPER_WORKS = 1, HELPER_DISMISSED, HELPER_RESTS };
 
 static uint32_t one_sided_taken(const struct adapter *adapter)
 {
@@ -42,17 +47,9 @@ static void drive_until_quiet(struct adapter *adapter)
 	}
 }
 
-/* Returns whether it served one-sided requests from the network. */
-static bool take_turn(struct adapter *adapter, bool daemon_spoke, bool program_stopped)
+void adapter_begin_turn(struct adapter *adapter, bool daemon_spoke)
 {
-	struct driving *driving = &adapter->driving;
-
-	adapter_enter(adapter);
-	uint32_t one_sided = network_one_sided_taken(adapter);
-
-	driving->helper_busy = true;
-	if (program_stopped)
-		progress_stop_polling(adapter);
+	adapter->driving.helper_busy = true;
 	if (shm_attention(&adapter->shm) != ATTENTION_POLLING)
 		shm_set_attention(&adapter->shm, ATTENTION_POLLING);
 	if (daemon_spoke)
@@ -60,11 +57,28 @@ static bool take_turn(struct adapter *adapter, bool daemon_spoke, bool program_s
 	shm_reap(&adapter->shm);
 	if (adapter->owes_review)
 		routes_review(adapter);
-	drive_until_quiet(adapter);
+}
+
+void adapter_end_turn(struct adapter *adapter)
+{
 	hca_send_owed_acks(&adapter->hca);
-	atomic_store(&driving->next_deadline_ns, timer_queue_deadline(&adapter->timers));
-	driving->helper_busy = false;
+	atomic_store(&adapter->driving.next_deadline_ns, timer_queue_deadline(&adapter->timers));
+	adapter->driving.helper_busy = false;
 	progress_hand_over(adapter);
+}
+
+/* Returns whether it served one-sided requests from the network. */
+static bool take_turn(struct adapter *adapter, bool daemon_spoke, bool program_stopped)
+{
+	adapter_enter(adapter);
+	uint32_t one_sided = network_one_sided_taken(adapter);
+
+	adapter->driving.helper_busy = true;
+	if (program_stopped)
+		progress_stop_polling(adapter);
+	adapter_begin_turn(adapter, daemon_spoke);
+	drive_until_quiet(adapter);
+	adapter_end_turn(adapter);
 
 	bool served = one_sided != network_one_sided_taken(adapter);
 
@@ -92,6 +106,12 @@ static bool rest(struct pollfd watched[WATCHED_COUNT], uint64_t deadline)
 	return true;
 }
 
+static void announce(struct adapter *adapter, uint32_t state)
+{
+	atomic_store(&adapter->driving.helper_started, state);
+	futex_wake(&adapter->driving.helper_started, 1, FUTEX_EVERYONE);
+}
+
 /*
  * A tick on which the program has polled takes no lock, which the program is likely to hold.
  *
@@ -112,9 +132,8 @@ static void *help(void *argument)
 
 	prctl(PR_SET_TIMERSLACK, TIMER_SLACK_NS);
 	shm_port_come_alive(&adapter->shm);
-	atomic_store(&adapter->driving.helper_started, 1);
-	futex_wake(&adapter->driving.helper_started, 1, FUTEX_EVERYONE);
-	for (;;) {
+	announce(adapter, HELPER_WORKS);
+	while (atomic_load(&adapter->driving.helper_started) == HELPER_WORKS) {
 		bool ticking = tick != TIME_NEVER;
 		uint64_t deadline =
 			ticking ? tick : atomic_load(&adapter->driving.next_deadline_ns);
@@ -143,6 +162,10 @@ static void *help(void *argument)
 			polls = polls_so_far(adapter);
 		}
 	}
+	announce(adapter, HELPER_RESTS);
+	/* Peers take the end of this thread for the end of the process. */
+	for (;;)
+		pause();
 	return NULL;
 }
 
@@ -161,4 +184,12 @@ int helper_start(struct adapter *adapter)
 	while (!atomic_load(&adapter->driving.helper_started))
 		futex_nap(&adapter->driving.helper_started, 0, NS_PER_S);
 	return 0;
+}
+
+void adapter_dismiss_helper(struct adapter *adapter)
+{
+	atomic_store(&adapter->driving.helper_started, HELPER_DISMISSED);
+	helper_wake(adapter);
+	while (atomic_load(&adapter->driving.helper_started) == HELPER_DISMISSED)
+		futex_nap(&adapter->driving.helper_started, HELPER_DISMISSED, NS_PER_S);
 }
