@@ -195,7 +195,8 @@ void groups_rejoin(struct ipoib_port *port)
 
 void ipoib_group_joined(struct ipoib_port *port, uint64_t key, const struct member_record *record)
 {
-	struct group *group = cm_index_find(&port->memberships, cm_key(key, 0), struct group, by_key);
+	struct group *group =
+		cm_index_find(&port->memberships, cm_key(key, 0), struct group, by_key);
 
 	if (!group || (record && group->route))
 		return;

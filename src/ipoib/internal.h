@@ -27,7 +27,7 @@ struct connection {
 	struct cm_entry by_key;
 	struct neighbour *neighbour;
 	struct ipoib_channel *channel;
-	uint32_t mtu;		/* of an outbound one; 0 until its REP */
+	uint32_t mtu;		 /* of an outbound one; 0 until its REP */
 	struct timer impatience; /* see connection_hurry() */
 };
 
@@ -72,7 +72,7 @@ struct ipoib_port {
 	bool changed;		   /* since the last report */
 	struct member_record link; /* the broadcast group's, while there is a carrier */
 	uint32_t datagram_mtu;
-	struct group *broadcast; /* NULL once the port is closed */
+	struct group *broadcast;	/* NULL once the port is closed */
 	struct list neighbours, groups; /* the least recently used first */
 	uint32_t neighbour_count, group_count;
 	struct cm_index neighbours_by_mac, queries, connections, groups_by_mgid, memberships;
@@ -81,7 +81,8 @@ struct ipoib_port {
 };
 
 /* CALL_HOST(port, join, key, ...) */
-#define CALL_HOST(port, name, ...) ((port)->config.host->name((port)->config.context, ##__VA_ARGS__))
+#define CALL_HOST(port, name, ...)                                                                 \
+	((port)->config.host->name((port)->config.context, ##__VA_ARGS__))
 
 static inline void *port_allocate(struct ipoib_port *port, size_t size)
 {

@@ -27,14 +27,16 @@ struct ipoib_port;
 struct ipoib_route;   /* the host's: where datagrams go */
 struct ipoib_channel; /* the host's: a connection and its QP */
 
-/* The first argument is ipoib_config.context. Whatever can fail gives 0 or a negative errno value. */
+/* The first argument is ipoib_config.context. Whatever can fail gives 0 or a negative errno value.
+ */
 struct ipoib_host {
 	uint64_t (*now_ns)(void *context);
 
 	MUST_USE int (*deliver)(void *context, const uint8_t *frame, size_t size);
 	/* The kernel may have joined or left a group: ipoib_port_set_groups() is due. */
 	void (*check_groups)(void *context);
-	/* The broadcast group has been joined, perhaps again. It gives the link its Q_Key and MTU. */
+	/* The broadcast group has been joined, perhaps again. It gives the link its Q_Key and MTU.
+	 */
 	MUST_USE int (*link_up)(void *context, const struct member_record *broadcast);
 	void (*link_down)(void *context);
 
@@ -64,7 +66,8 @@ struct ipoib_host {
 	/* Ends the connection, in whatever state, and its key. */
 	void (*close_channel)(void *context, struct ipoib_channel *channel);
 
-	/* The message is the caller's again when these return. They fail if the send queue is full. */
+	/* The message is the caller's again when these return. They fail if the send queue is full.
+	 */
 	MUST_USE int (*send_datagram)(void *context, struct ipoib_route *route,
 				      const uint8_t *message, size_t size);
 	MUST_USE int (*send)(void *context, struct ipoib_channel *channel, const uint8_t *message,

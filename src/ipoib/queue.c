@@ -30,7 +30,8 @@ void queue_add(struct ipoib_port *port, struct message_queue *queue, const uint8
 
 struct waiting_message *queue_take(struct message_queue *queue)
 {
-	struct waiting_message *message = list_first(&queue->messages, struct waiting_message, link);
+	struct waiting_message *message =
+		list_first(&queue->messages, struct waiting_message, link);
 
 	if (message) {
 		list_remove(&message->link);

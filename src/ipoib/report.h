@@ -58,7 +58,7 @@ struct ipoib_neighbour_row {
 struct ipoib_group_row {
 	struct gid mgid;
 	uint16_t mlid, waiting;
-	uint8_t state; /* enum ipoib_group_state */
+	uint8_t state;	/* enum ipoib_group_state */
 	uint8_t member; /* else it is joined only to send */
 };
 

@@ -1,4 +1,5 @@
-/* From the kernel to the wire: a frame loses its Ethernet addresses, which only say where it goes. */
+/* From the kernel to the wire: a frame loses its Ethernet addresses, which only say where it goes.
+ */
 #include "ipoib/internal.h"
 
 static bool fits(struct ipoib_port *port, const uint8_t *message, size_t size, uint32_t mtu)
@@ -138,13 +139,15 @@ void ipoib_announce(struct ipoib_port *port, const struct gid *ip, bool router)
 {
 	uint8_t message[IPOIB_HEADER_SIZE + RESOLUTION_MAX_SIZE];
 	uint8_t *packet = message + IPOIB_HEADER_SIZE;
-	struct outgoing outgoing = { .to = { 1 }, .type = gid_is_ipv4(ip) ? ETHER_ARP : ETHER_IPV6 };
+	struct outgoing outgoing = { .to = { 1 },
+				     .type = gid_is_ipv4(ip) ? ETHER_ARP : ETHER_IPV6 };
 
 	if (!gid_is_ipv4(ip))
 		outgoing.group = ipv6_all_nodes;
 	if (port->carrier)
-		send_packet(port, &outgoing, packet,
-			    resolution_write_announcement(packet, ip, &port->config.address, router));
+		send_packet(
+			port, &outgoing, packet,
+			resolution_write_announcement(packet, ip, &port->config.address, router));
 	else
 		port->counters[IPOIB_DROPPED_NO_CARRIER]++;
 }

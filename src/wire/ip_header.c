@@ -38,7 +38,8 @@ static size_t header_size_of(const uint8_t *frame)
 static uint16_t add_up_payload(const uint8_t *frame, uint8_t protocol, size_t payload_size)
 {
 	const uint8_t *payload = frame + header_size_of(frame);
-	size_t addresses = 2 * (frame[0] == IPV4_FIRST_BYTE ? IPV4_ADDRESS_SIZE : sizeof(struct gid));
+	size_t addresses =
+		2 * (frame[0] == IPV4_FIRST_BYTE ? IPV4_ADDRESS_SIZE : sizeof(struct gid));
 
 	if (protocol == IPPROTO_ICMP)
 		return add_up(payload, payload_size, 0);

@@ -18,7 +18,8 @@ struct ip_packet {
 	bool later_fragment; /* of IPv4 */
 };
 
-/* Fails with -EBADMSG if the bytes are not a whole packet of that type, ETHER_IPV4 or ETHER_IPV6. */
+/* Fails with -EBADMSG if the bytes are not a whole packet of that type, ETHER_IPV4 or ETHER_IPV6.
+ */
 MUST_USE int ip_packet_decode(struct ip_packet *packet, uint16_t type, const uint8_t *bytes,
 			      size_t size);
 

@@ -70,7 +70,8 @@ struct gid ipoib_link_local(const struct gid *port_gid)
 {
 	struct gid address = { { 0xfe, 0x80 } };
 
-	memcpy(address.raw + GUID_OFFSET, port_gid->raw + GUID_OFFSET, sizeof address - GUID_OFFSET);
+	memcpy(address.raw + GUID_OFFSET, port_gid->raw + GUID_OFFSET,
+	       sizeof address - GUID_OFFSET);
 	address.raw[GUID_OFFSET] |= GUID_UNIVERSAL;
 	return address;
 }

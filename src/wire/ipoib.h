@@ -1,4 +1,5 @@
-/* IP over InfiniBand: link addresses, the encapsulation, groups and connections (RFC 4391, 4755). */
+/* IP over InfiniBand: link addresses, the encapsulation, groups and connections (RFC 4391, 4755).
+ */
 #pragma once
 
 #include "base/gid.h"

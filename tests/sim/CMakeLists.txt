@@ -43,3 +43,5 @@ else()
 	add_test(NAME sim.planted_bugs COMMAND ${here}/planted_bugs.sh)
 	set_tests_properties(sim.planted_bugs PROPERTIES ENVIRONMENT CC=${CMAKE_C_COMPILER})
 endif()
+
+add_subdirectory(ipoib)

@@ -1,0 +1,17 @@
+add_library(ipoib_world STATIC world.c stack.c)
+target_include_directories(ipoib_world PUBLIC ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(ipoib_world PUBLIC nohca_ipoib)
+
+add_executable(ipoib_scenes scenes_test.c)
+target_link_libraries(ipoib_scenes ipoib_world PkgConfig::CMOCKA)
+add_test(NAME sim.ipoib.scenes COMMAND ipoib_scenes)
+
+add_executable(ipoib_close_anywhere close_anywhere.c)
+target_link_libraries(ipoib_close_anywhere ipoib_world)
+if(NOHCA_SANITIZE)
+	add_test(NAME sim.ipoib.close_anywhere COMMAND ipoib_close_anywhere 6)
+else()
+	add_test(NAME sim.ipoib.close_anywhere COMMAND ipoib_close_anywhere 60)
+	add_test(NAME sim.ipoib.planted_bugs COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/planted_bugs.sh)
+	set_tests_properties(sim.ipoib.planted_bugs PROPERTIES ENVIRONMENT CC=${CMAKE_C_COMPILER})
+endif()
