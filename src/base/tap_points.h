@@ -9,15 +9,15 @@
 /* The verbs that a rule can fail, without "ibv_". */
 #define FAILING_VERBS(X)                                                                           \
 	X(open_device)                                                                             \
-	X(query_device) X(query_port) X(alloc_pd) X(dealloc_pd) X(reg_mr) X(rereg_mr) X(dereg_mr)  \
-		X(alloc_mw) X(bind_mw) X(dealloc_mw) X(create_comp_channel)                        \
-			X(destroy_comp_channel) X(create_cq) X(resize_cq) X(destroy_cq)            \
-				X(req_notify_cq) X(get_cq_event) X(poll_cq) X(create_srq)          \
-					X(modify_srq) X(destroy_srq) X(post_srq_recv) X(create_qp) \
-						X(modify_qp) X(query_qp) X(destroy_qp)             \
-							X(post_send) X(post_recv) X(create_ah)     \
-								X(destroy_ah) X(attach_mcast)      \
-									X(detach_mcast)
+	X(query_device)                                                                            \
+	X(query_port) X(alloc_pd) X(dealloc_pd) X(reg_mr) X(rereg_mr) X(dereg_mr) X(alloc_mw)      \
+		X(bind_mw) X(dealloc_mw) X(create_comp_channel) X(destroy_comp_channel)            \
+			X(create_cq) X(resize_cq) X(destroy_cq) X(req_notify_cq) X(get_cq_event)   \
+				X(poll_cq) X(create_srq) X(modify_srq) X(destroy_srq)              \
+					X(post_srq_recv) X(create_qp) X(modify_qp) X(query_qp)     \
+						X(destroy_qp) X(post_send) X(post_recv)            \
+							X(create_ah) X(destroy_ah) X(attach_mcast) \
+								X(detach_mcast)
 
 #define VERB_POINT(name) TAP_AT_ibv_##name,
 
@@ -31,6 +31,9 @@ enum tap_point {
 };
 
 #undef VERB_POINT
+
+/* The reason that a failed verb leaves for --check, which must not blame the program. */
+#define TAP_REFUSAL "a fault rule says so"
 
 #define TAP_BIT(point) (UINT64_C(1) << (point))
 /* With any of these, packets take the tap, and nothing is placed directly. */

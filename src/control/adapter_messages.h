@@ -53,6 +53,7 @@ struct adapter_attached {
 struct adapter_board {
 	/* Changes before any other answer to ADAPTER_FIND can differ but by a LINK_DOWN. */
 	_Atomic uint32_t routes_version;
+	_Atomic uint64_t tap_points[QPN_SLOTS];			/* see base/tap_points.h */
 	_Atomic uint8_t held_qpns[QPN_SLOTS * QPN_INDEXES / 8]; /* a bit each */
 };
 

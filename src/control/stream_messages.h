@@ -45,19 +45,12 @@ struct stream_name {
 	uint32_t qpn;
 };
 
-/* What the daemon wants to hear of, for --fault and --pcap. */
-enum stream_tap {
-	STREAM_JUDGE_SENT = 1,
-	STREAM_JUDGE_RECEIVED = 2,
-	STREAM_CAPTURE_SENT = 4,
-	STREAM_CAPTURE_RECEIVED = 8,
-};
-
 /* If the terms have a refusal, the adapter sends that Terminate and answers ENDED alone. */
 struct stream_start {
 	struct stream_name name;
 	struct mpa_terms terms;
-	uint32_t taps; /* of enum stream_tap */
+	bool taps_received; /* the peer is no adapter of the fabric, which shows what it sends
+			       itself */
 };
 
 enum stream_news { STREAM_STARTED, STREAM_RTR_SEEN, STREAM_ENDED };
@@ -93,6 +86,7 @@ enum stream_fate { STREAM_PASS, STREAM_DELAY, STREAM_CLOSE, STREAM_RESET };
  */
 struct stream_verdict {
 	uint32_t fate;
+	bool kills, unplugs; /* call TAP_STRIKE once it has been written */
 	uint64_t delay_ns;
 };
 

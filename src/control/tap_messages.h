@@ -6,7 +6,8 @@
 #pragma once
 
 #include "control/core_messages.h"
-#include "tap/fault_rule.h"
+#include "tap/fault_set.h"
+#include "transport/address.h"
 
 /* The option that the socket comes with. */
 #define TAP_OPTION_STREAM "tap"
@@ -31,6 +32,13 @@ enum tap_message_type {
 	TAP_FOLLOW,
 	/* nothing -> nothing: ends the caller's stream with TAP_END */
 	TAP_UNFOLLOW,
+
+	/* An adapter's calls. tap_train, cut after its payload or before it -> tap_ruling */
+	TAP_TRAIN,
+	/* tap_strike -> nothing, if the caller lives to hear it */
+	TAP_STRIKE,
+	/* tap_call -> as the status, 0 or the `failure` of a rule */
+	TAP_CALL,
 };
 
 enum { TAP_MAX_FRAME = 4352, TAP_MAX_SPEEDUP = 10000 };
@@ -74,4 +82,43 @@ enum tap_output { TAP_WANTS_TRACE = 1, TAP_WANTS_FRAMES = 2, TAP_WANTS_SIGHTINGS
 struct tap_follow {
 	struct tap_scope scope; /* of the trace */
 	uint32_t outputs;	/* enum tap_output */
+};
+
+enum { TAP_MAX_PACKETS = 64, TAP_MAX_PAYLOAD = 3 * 4096 };
+
+struct tap_passage {
+	struct train train;
+	struct address to;
+	struct gid source;
+	uint32_t source_qpn;
+	uint32_t link_id; /* 0 unless the peer is a process of the fabric */
+	bool is_on_wire;  /* it is on another host; with neither, nobody is there */
+	bool is_received; /* from there */
+	bool is_copy;	  /* of a multicast datagram that has been shown for another member */
+	bool is_judged;	  /* earlier, so this is only for the capture */
+};
+
+struct tap_train {
+	struct tap_passage passage;
+	uint8_t payload[TAP_MAX_PAYLOAD];
+};
+
+/* The packets after those that pass, and the one after them, have not been looked at. */
+struct tap_ruling {
+	uint32_t passed;
+	struct fault_verdict verdict; /* on the next, if there is one */
+};
+
+/* Whether such a packet is shown again as it arrives, so that the capture has its true place. */
+static inline bool tap_captures_on_arrival(const struct fault_verdict *verdict)
+{
+	return verdict->delay_ns || verdict->reorder_ns || verdict->copies;
+}
+
+struct tap_strike {
+	bool kills;
+};
+
+struct tap_call {
+	uint32_t point; /* enum tap_point: a verb, or a send request's completion */
 };

@@ -11,6 +11,7 @@
 #include "control/account.h"
 #include "daemon/account.h"
 #include "daemon/adapter_endpoint.h"
+#include "daemon/cm_tap.h"
 #include "daemon/fabric.h"
 #include "daemon/service.h"
 
@@ -116,12 +117,13 @@ static void run_finishing(struct run *run)
 			add_process(account, endpoint_of(client));
 	account_live_connections(run);
 
-	json_t *json = json_pack(
-		"{ss ss so so so sO sO so}", "fabric", fabric.name, "device",
-		device_kind_name(fabric.kind), "bytes", describe_bytes(account), "operations",
-		describe_operations(&account->counters), "error_completions",
-		describe_failures(account), "connection_endings", account->endings, "connections",
-		account->connections, "counters", counters_describe(&account->counters));
+	json_t *json = json_pack("{ss ss so so so sO sO so so}", "fabric", fabric.name, "device",
+				 device_kind_name(fabric.kind), "bytes", describe_bytes(account),
+				 "operations", describe_operations(&account->counters),
+				 "error_completions", describe_failures(account),
+				 "connection_endings", account->endings, "connections",
+				 account->connections, "faults", cm_tap_describe_rules(run),
+				 "counters", counters_describe(&account->counters));
 	char *text = json_dumps(json, JSON_COMPACT);
 
 	if (text)

@@ -14,6 +14,7 @@ struct endpoint {
 	int fds[ADAPTER_FD_RINGS];
 	const struct segment *segment;
 	uint32_t notices_sent;
+	uint64_t peers_tap_points; /* at which its traffic concerns the runs of its peers */
 	bool is_reviewing, must_review_again;
 	struct list links; /* of struct link_end */
 	struct membership *memberships;

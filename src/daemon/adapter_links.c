@@ -98,8 +98,19 @@ static void introduce(struct link_end *end, int rings_fd)
 
 	memcpy(notice.fds, peer->fds, sizeof peer->fds);
 	notice.fds[ADAPTER_FD_RINGS] = rings_fd;
+	adapter_tap_for_peer(end->endpoint->client, peer->client->run);
 	list_append(&end->endpoint->links, &end->in_endpoint);
 	endpoint_notify(end->endpoint, &notice);
+}
+
+struct client *adapter_across_link(const struct client *adapter, uint32_t link_id)
+{
+	if (!endpoint_of(adapter))
+		return NULL;
+	list_for_each(end, &endpoint_of(adapter)->links, struct link_end, in_endpoint)
+		if (end->link->id == link_id)
+			return other_end(end)->endpoint->client;
+	return NULL;
 }
 
 static int find_link(struct endpoint *from, struct endpoint *to, uint32_t *id)

@@ -8,6 +8,7 @@
 #include "base/shared_memory.h"
 #include "daemon/adapter_endpoint.h"
 #include "daemon/cm_tap.h"
+#include "daemon/fabric.h"
 #include "daemon/iw_host.h"
 #include "transport/xrc_table.h"
 
@@ -69,6 +70,32 @@ static int choose_slot(const struct node *node)
 	return -EUSERS;
 }
 
+static void update_tap_points(const struct endpoint *endpoint)
+{
+	const struct client *client = endpoint->client;
+
+	switchboard_of(client->node)->board->tap_points[endpoint->slot] =
+		cm_tap_points_of(client->run) | endpoint->peers_tap_points;
+}
+
+void adapters_update_taps(void)
+{
+	uint64_t anybodys = cm_tap_points_of_all();
+
+	list_for_each(client, &fabric.clients, struct client, in_fabric) {
+		if (!endpoint_of(client))
+			continue;
+		endpoint_of(client)->peers_tap_points &= anybodys;
+		update_tap_points(endpoint_of(client));
+	}
+}
+
+void adapter_tap_for_peer(struct client *adapter, const struct run *peer)
+{
+	endpoint_of(adapter)->peers_tap_points |= cm_tap_points_of(peer) & TAP_TRAFFIC;
+	update_tap_points(endpoint_of(adapter));
+}
+
 static bool uses_udp(const struct node *node)
 {
 	return node->netdev && node->id.device.kind == DEVICE_ROCE;
@@ -104,6 +131,7 @@ static int attach(struct client *client, struct control_message *message)
 		endpoint->fds[i] = control_take_fd(message, i);
 	list_init(&endpoint->links);
 	client->state[SERVICE_ADAPTER] = switchboard->slots[slot] = endpoint;
+	update_tap_points(endpoint);
 	links_announce_change();
 	return 0;
 }

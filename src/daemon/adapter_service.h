@@ -22,6 +22,12 @@ bool adapters_are_reviewing(void);
 struct client *adapter_with_idle_qp(const struct node *node, uint32_t qpn);
 /* The process that has a QP number of the node, or NULL. */
 struct client *adapter_of_qpn(const struct node *node, uint32_t qpn);
+/* The process at the other end of one of a process's links, or NULL. */
+struct client *adapter_across_link(const struct client *adapter, uint32_t link_id);
+/* Tells every adapter where the tap wants to be asked, after rules or captures have changed. */
+void adapters_update_taps(void);
+/* The adapter may now send to a process of that run, which may be NULL. */
+void adapter_tap_for_peer(struct client *adapter, const struct run *peer);
 /* For a packet to the daemon's own QP. */
 void adapter_count_bad_icrc(const struct node *node);
 void adapter_notify(struct client *adapter, const struct control_message *notice);

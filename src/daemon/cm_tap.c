@@ -1,6 +1,5 @@
 #include "daemon/cm_tap.h"
 
-#include <assert.h>
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -40,21 +39,12 @@ static bool traces(const struct tap *tap, const char *node)
 
 static bool concerns(struct tap_parties parties, const struct tap *tap)
 {
-	return covers(tap, parties.one) || covers(tap, parties.other);
+	return covers(tap, parties.one) ? !parties.one_has_seen : covers(tap, parties.other);
 }
 
 static struct tap_parties parties_of(const struct tapped_packet *packet)
 {
-	return (struct tap_parties){ packet->sender, packet->recipient };
-}
-
-bool cm_tap_has_rule_for(struct tap_parties parties, unsigned kind)
-{
-	list_for_each(tap, &taps, struct tap, link)
-		for (uint32_t i = 0; i < tap->faults.count; i++)
-			if (tap->faults.faults[i].rule.kinds & 1U << kind && concerns(parties, tap))
-				return true;
-	return false;
+	return (struct tap_parties){ .one = packet->sender, .other = packet->recipient };
 }
 
 bool cm_tap_may_kill(unsigned kind)
@@ -145,6 +135,19 @@ struct fault_verdict cm_tap_judge_arrow(struct tap_parties parties,
 	return verdict;
 }
 
+void cm_tap_draw_traffic(struct tap_parties parties, const struct packet_facts *facts, uint32_t qpn,
+			 const char *description, const struct fault_verdict *verdict)
+{
+	list_for_each(tap, &taps, struct tap, link) {
+		const struct ladder_arrow arrow = { packet_kind_name(facts->kind), description,
+						    !ladder_is_askers_qp(&tap->ladder, facts->to,
+									 qpn) };
+
+		if (draws(tap, parties, facts))
+			draw(tap, ladder_arrow(&tap->ladder, os_now_ns(), facts, &arrow, verdict));
+	}
+}
+
 bool cm_tap_captures(struct tap_parties parties)
 {
 	list_for_each(tap, &taps, struct tap, link)
@@ -167,6 +170,24 @@ void cm_tap_frame(struct tap_parties parties, const uint8_t *bytes, size_t size)
 			tap_emit(tap, TAP_FRAME, &frame, offsetof(struct tap_frame, bytes) + size);
 }
 
+void cm_tap_packet(struct tap_parties parties, const struct roce_route *route,
+		   const struct roce_packet *packet, bool is_corrupt)
+{
+	struct roce_route shown = *route;
+	uint8_t frame[TAP_MAX_FRAME];
+
+	/* Wireshark marks IPv6 without one as an error. */
+	shown.udp_checksum = !gid_is_ipv4(&route->source);
+
+	int size = cm_tap_captures(parties) ? roce_frame_encode(&shown, packet, frame, sizeof frame)
+					    : 0;
+
+	if (size <= 0)
+		return;
+	frame[size - 1] ^= is_corrupt;
+	cm_tap_frame(parties, frame, size);
+}
+
 void cm_tap_capture(const struct tapped_packet *tapped)
 {
 	if (!cm_tap_captures(parties_of(tapped)))
@@ -175,16 +196,10 @@ void cm_tap_capture(const struct tapped_packet *tapped)
 	const struct roce_route route = { .source = tapped->packet.source,
 					  .destination = tapped->packet.destination,
 					  .source_port = GSI_SOURCE_PORT,
-					  .hop_limit = GSI_HOP_LIMIT,
-					  /* Wireshark marks IPv6 without one as an error. */
-					  .udp_checksum = !gid_is_ipv4(&tapped->packet.source) };
+					  .hop_limit = GSI_HOP_LIMIT };
 	const struct roce_packet packet = cm_remote_packet(&tapped->packet, tapped->psn);
-	uint8_t frame[TAP_MAX_FRAME];
-	int size = roce_frame_encode(&route, &packet, frame, sizeof frame);
 
-	assert(size > 0);
-	frame[size - 1] ^= tapped->is_corrupt;
-	cm_tap_frame(parties_of(tapped), frame, size);
+	cm_tap_packet(parties_of(tapped), &route, &packet, tapped->is_corrupt);
 }
 
 void cm_tap_arrive(const struct tapped_packet *packet)

@@ -6,10 +6,13 @@
  */
 #pragma once
 
+#include <jansson.h>
+
 #include "cm/id.h"
 #include "daemon/client.h"
 #include "daemon/node.h"
 #include "tap/ladder.h"
+#include "wire/roce_frame.h"
 
 struct tapped_packet {
 	struct cm_packet packet;
@@ -23,8 +26,12 @@ struct tapped_packet {
 /* The --seed of the run, or of the nearest that it is nested in. False if none was given one. */
 bool cm_tap_given_seed(const struct run *run, uint64_t *seed);
 
-/* A run's own rules, with their counts of matches and hits. NULL if it has none. */
-const struct fault_set *cm_tap_faults_of(const struct run *run);
+/* An array of the rules that cover the run, with their counts of matches and hits. */
+json_t *cm_tap_describe_rules(const struct run *run);
+
+/* The tap points that concern a process of the run, and those that concern anybody. */
+uint64_t cm_tap_points_of(const struct run *run);
+uint64_t cm_tap_points_of_all(void);
 
 /* False while nobody has a rule, a trace or a capture. The rest may then be skipped. */
 bool cm_tap_is_on(void);
@@ -43,9 +50,9 @@ void cm_tap_capture(const struct tapped_packet *packet);
 /* For what is no MAD: the owners at its two ends. */
 struct tap_parties {
 	uint64_t one, other;
+	bool one_has_seen; /* so captures that cover it leave this frame out */
 };
 
-bool cm_tap_has_rule_for(struct tap_parties parties, unsigned kind);
 bool cm_tap_captures(struct tap_parties parties);
 /*
  * Asks the rules, and draws nothing. It kills and unplugs as they say, except for data and ACKs.
@@ -56,6 +63,11 @@ struct fault_verdict cm_tap_decide(struct tap_parties parties, const struct pack
 struct fault_verdict cm_tap_judge_arrow(struct tap_parties parties,
 					const struct packet_facts *facts,
 					const struct ladder_arrow *arrow);
+/* A packet to the QP with that number, which a rule has struck. */
+void cm_tap_draw_traffic(struct tap_parties parties, const struct packet_facts *facts, uint32_t qpn,
+			 const char *description, const struct fault_verdict *verdict);
+void cm_tap_packet(struct tap_parties parties, const struct roce_route *route,
+		   const struct roce_packet *packet, bool is_corrupt);
 /* From its IP header on. */
 void cm_tap_frame(struct tap_parties parties, const uint8_t *bytes, size_t size);
 

@@ -117,8 +117,8 @@ void iw_line_release(struct iw_line *line, enum iw_side side)
 
 static struct tap_parties parties_of(const struct iw_line *line)
 {
-	return (struct tap_parties){ line->ends[IW_INITIATOR].owner,
-				     line->ends[IW_RESPONDER].owner };
+	return (struct tap_parties){ .one = line->ends[IW_INITIATOR].owner,
+				     .other = line->ends[IW_RESPONDER].owner };
 }
 
 static void capture(struct iw_line *line, enum iw_side sender, uint8_t flags, const void *bytes,
@@ -208,17 +208,4 @@ struct fault_verdict iw_line_judge(const struct iw_line *line, enum iw_side send
 void iw_line_note(const struct iw_line *line, enum iw_side side, const char *text)
 {
 	cm_tap_note(line->ends[side].owner, line->ends[side].name, side == IW_INITIATOR, text);
-}
-
-uint32_t iw_line_taps(const struct iw_line *line, enum iw_side side)
-{
-	uint32_t taps = 0;
-
-	if (cm_tap_has_rule_for(parties_of(line), PACKET_DATA))
-		taps |= STREAM_JUDGE_SENT | STREAM_JUDGE_RECEIVED;
-	if (cm_tap_captures(parties_of(line)))
-		taps |= STREAM_CAPTURE_SENT | STREAM_CAPTURE_RECEIVED;
-	return line->ends[iw_other_side(side)].is_ours
-		       ? taps & (STREAM_JUDGE_SENT | STREAM_CAPTURE_SENT)
-		       : taps;
 }

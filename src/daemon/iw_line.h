@@ -60,6 +60,3 @@ void iw_line_overhear_end(struct iw_line *line, enum iw_side side, bool by_reset
 struct fault_verdict iw_line_judge(const struct iw_line *line, enum iw_side sender,
 				   pid_t sender_pid, const struct mpa_frame *frame);
 void iw_line_note(const struct iw_line *line, enum iw_side side, const char *text);
-
-/* The enum stream_tap bits for that side's adapter. */
-uint32_t iw_line_taps(const struct iw_line *line, enum iw_side side);

@@ -8,6 +8,7 @@
 #include "daemon/adapter_service.h"
 #include "daemon/cable.h"
 #include "daemon/iw_host.h"
+#include "daemon/run.h"
 
 static struct iw_socket *streams;
 
@@ -61,9 +62,10 @@ void iw_stream_start(struct iw_socket *socket, const struct mpa_terms *terms)
 		return;
 	}
 
-	const struct stream_start start = { socket->name, *terms,
-					    iw_line_taps(socket->line, socket->side) };
+	const struct iw_line_end *peer = &socket->line->ends[iw_other_side(socket->side)];
+	const struct stream_start start = { socket->name, *terms, !peer->is_ours };
 
+	adapter_tap_for_peer(adapter, run_find(peer->owner));
 	socket->adapter = adapter;
 	adapter_notify(adapter, &CONTROL_MESSAGE(STREAM_START, &start, .fd_count = 1,
 						 .fds = { socket->watch.fd }));
@@ -196,6 +198,8 @@ void iw_streams_on_judge(struct client *client, struct control_message *message)
 			: verdict.cut		       ? STREAM_CLOSE
 			: verdict.delay_ns	       ? STREAM_DELAY
 						       : STREAM_PASS,
+		.kills = verdict.kill,
+		.unplugs = verdict.unplug,
 		.delay_ns = verdict.delay_ns,
 	};
 

@@ -2,8 +2,8 @@
  * What the files of the tap service share. A tap is a set of rules and a stream of output. It is a
  * run's, the fabric's (the rules of `nohca fault`), or a follower's (`nohca trace`).
  *
- * tap_service.c has the taps' lives, cm_tap.c shows them packets, tap_rules.c is `nohca fault`, and
- * tap_strikes.c kills and unplugs.
+ * tap_service.c has the taps' lives, cm_tap.c shows them packets, tap_traffic.c answers adapters,
+ * tap_rules.c is `nohca fault`, and tap_strikes.c kills and unplugs.
  */
 #pragma once
 
@@ -35,6 +35,11 @@ static inline bool tap_covers(const struct tap *tap, const struct run *run)
 struct tap *tap_new(const struct run *run);
 void tap_free(struct tap *tap);
 void tap_emit(struct tap *tap, uint32_t type, const void *body, size_t size);
+
+/* tap_traffic.c */
+void tap_traffic_on_train(struct client *client, struct control_message *message);
+void tap_traffic_on_strike(struct client *client, struct control_message *message);
+void tap_traffic_on_call(struct client *client, struct control_message *message);
 
 /* tap_rules.c */
 void tap_rules_on_add(struct client *client, struct control_message *message);

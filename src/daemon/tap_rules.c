@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/os.h"
+#include "daemon/adapter_service.h"
 #include "daemon/fabric.h"
 #include "daemon/status.h"
 #include "daemon/tap.h"
@@ -55,6 +56,7 @@ void tap_rules_on_add(struct client *client, struct control_message *message)
 	struct tap_rule_added reply = { 0 };
 	int error = add(message->body, &reply);
 
+	adapters_update_taps();
 	client_reply(client, &CONTROL_MESSAGE(message->type, &reply, .status = error));
 }
 
@@ -69,6 +71,16 @@ static json_t *describe(const struct tap *tap, const struct fault *fault)
 			 (json_int_t)fault->matches, "hits", (json_int_t)fault->hits, "node",
 			 fault->node[0] ? fault->node : NULL, "run",
 			 tap->run ? json_integer(tap->run->pid) : json_null());
+}
+
+json_t *cm_tap_describe_rules(const struct run *run)
+{
+	json_t *rules = json_array();
+
+	list_for_each(tap, &taps, struct tap, link)
+		for (uint32_t i = 0; tap_covers(tap, run) && i < tap->faults.count; i++)
+			json_array_append_new(rules, describe(tap, &tap->faults.faults[i]));
+	return rules;
 }
 
 /* Takes `rules`. */
@@ -110,6 +122,7 @@ void tap_rules_on_clear(struct client *client, struct control_message *message)
 		set->count = kept;
 	else
 		tap_rules_stop();
+	adapters_update_taps();
 	reply_with(client, message->type, removed);
 }
 

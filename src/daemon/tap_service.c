@@ -9,6 +9,7 @@
 #include <stdlib.h>
 
 #include "base/os.h"
+#include "daemon/adapter_service.h"
 #include "daemon/cm_wire.h"
 #include "daemon/fabric.h"
 #include "daemon/service.h"
@@ -66,14 +67,32 @@ void tap_free(struct tap *tap)
 	outbox_close(&tap->stream);
 	list_remove(&tap->link);
 	tap_end_outages(tap);
+	adapters_update_taps();
 	free(tap);
 }
 
-const struct fault_set *cm_tap_faults_of(const struct run *run)
+static uint64_t points_of(const struct tap *tap)
 {
-	const struct tap *tap = run->state[SERVICE_TAP];
+	return fault_set_points(&tap->faults) |
+	       (tap->outputs & TAP_WANTS_FRAMES ? TAP_BIT(TAP_AT_CAPTURE) : 0);
+}
 
-	return tap && tap->faults.count ? &tap->faults : NULL;
+uint64_t cm_tap_points_of(const struct run *run)
+{
+	uint64_t points = 0;
+
+	list_for_each(tap, &taps, struct tap, link)
+		points |= tap_covers(tap, run) ? points_of(tap) : 0;
+	return points;
+}
+
+uint64_t cm_tap_points_of_all(void)
+{
+	uint64_t points = 0;
+
+	list_for_each(tap, &taps, struct tap, link)
+		points |= points_of(tap);
+	return points;
 }
 
 bool cm_tap_given_seed(const struct run *run, uint64_t *seed)
@@ -183,6 +202,7 @@ static void end_stream(struct tap *tap)
 {
 	tap_emit(tap, TAP_END, &tap->losses, sizeof tap->losses);
 	tap->outputs = 0;
+	adapters_update_taps();
 }
 
 static void run_finishing(struct run *run)
@@ -237,6 +257,13 @@ static void client_gone(struct client *client)
 	client->state[SERVICE_TAP] = NULL;
 }
 
+static const struct handler handlers[] = {
+	{ TAP_TRAIN, tap_traffic_on_train, offsetof(struct tap_train, payload),
+	  sizeof(struct tap_train) },
+	{ TAP_STRIKE, tap_traffic_on_strike, sizeof(struct tap_strike), 0 },
+	{ TAP_CALL, tap_traffic_on_call, sizeof(struct tap_call), 0 },
+};
+
 static const struct handler cli_handlers[] = {
 	{ TAP_ADD_RULE, tap_rules_on_add, sizeof(struct tap_new_rule), 0 },
 	{ TAP_LIST_RULES, tap_rules_on_list, sizeof(struct tap_scope), 0 },
@@ -246,6 +273,8 @@ static const struct handler cli_handlers[] = {
 };
 
 const struct service tap_service = {
+	.handlers = handlers,
+	.handler_count = ARRAY_SIZE(handlers),
 	.cli_handlers = cli_handlers,
 	.cli_handler_count = ARRAY_SIZE(cli_handlers),
 	.stop = tap_rules_stop,

@@ -38,6 +38,9 @@ static const struct hca_host host = {
 	.xrc_open = xrc_client_open,
 	.xrc_ask = xrc_client_ask,
 	.xrc_unmap = xrc_client_unmap,
+	.tap_send = tap_send,
+	.tap_receive = tap_receive,
+	.ask_failure = tap_ask_failure,
 	.start_timer = progress_start_timer,
 	.stop_timer = progress_stop_timer,
 };
@@ -52,6 +55,7 @@ static int start(struct adapter *adapter, const struct adapter_attached *attache
 
 	if (error)
 		return error;
+	tap_start(adapter);
 	if (lazy_seed)
 		lazy_start(&adapter->lazy, &adapter->hca, strtoull(lazy_seed, NULL, 10));
 	if (attached->info.kind == DEVICE_IWARP)
@@ -189,6 +193,7 @@ void adapters_send_last_acks(void)
 		if (adapter && adapter->shm.segment->pid == getpid() &&
 		    lock_acquire_within(&adapter->lock, EXIT_PATIENCE_NS)) {
 			hca_send_owed_acks(&adapter->hca);
+			tap_flush(adapter);
 			adapter_leave(adapter);
 		}
 	}

@@ -13,6 +13,7 @@
 #include "base/lock.h"
 #include "control/adapter_messages.h"
 #include "control/connection.h"
+#include "device/tap.h"
 #include "link/shm.h"
 #include "link/tcp.h"
 #include "link/udp.h"
@@ -40,6 +41,7 @@ struct adapter {
 	struct tcp_port tcp; /* open only on an iWARP node */
 	struct hca hca;
 	struct lazy lazy;
+	struct adapter_tap tap;
 	struct timer_queue timers;
 	struct control_connection daemon;
 	const struct adapter_board *board;

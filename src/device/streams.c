@@ -24,8 +24,8 @@ struct connection {
 	struct tcp_link link;
 	struct adapter *adapter;
 	struct stream_name name;
-	uint32_t taps;
 	bool is_cut;
+	bool awaits_strike, is_doomed; /* after the next write; and then it is a kill */
 	struct timer first_word;
 	struct delay delays[STREAM_DIRECTIONS];
 };
@@ -90,8 +90,11 @@ static enum stream_passage_fate judge(struct connection *connection,
 		return delay->judged ? FPDU_WAITS : FPDU_GOES;
 	}
 	if (control_call(&adapter->daemon, &CONTROL_MESSAGE(STREAM_JUDGE, &passage),
-			 &CONTROL_BUFFER(&verdict)) < 0 ||
-	    verdict.fate == STREAM_PASS)
+			 &CONTROL_BUFFER(&verdict)) < 0)
+		return FPDU_GOES;
+	connection->awaits_strike |= verdict.kills || verdict.unplugs;
+	connection->is_doomed |= verdict.kills;
+	if (verdict.fate == STREAM_PASS)
 		return FPDU_GOES;
 	if (verdict.fate != STREAM_DELAY)
 		return FPDU_ENDS_STREAM;
@@ -119,13 +122,6 @@ static void capture(struct connection *connection, enum stream_direction directi
 	}
 }
 
-static const struct {
-	uint32_t judge, capture;
-} tap_bits[STREAM_DIRECTIONS] = {
-	[STREAM_INBOUND] = { STREAM_JUDGE_RECEIVED, STREAM_CAPTURE_RECEIVED },
-	[STREAM_OUTBOUND] = { STREAM_JUDGE_SENT, STREAM_CAPTURE_SENT },
-};
-
 static enum stream_passage_fate tap(struct stream *stream, enum stream_direction direction,
 				    const uint8_t *fpdu, size_t size)
 {
@@ -134,13 +130,31 @@ static enum stream_passage_fate tap(struct stream *stream, enum stream_direction
 	if (connection->is_cut && direction == STREAM_OUTBOUND)
 		return FPDU_FINDS_NO_WAY;
 
-	enum stream_passage_fate fate = connection->taps & tap_bits[direction].judge
-						? judge(connection, direction)
-						: FPDU_GOES;
+	const struct hca *hca = &connection->adapter->hca;
+	enum stream_passage_fate fate =
+		connection->delays[direction].judged || hca_is_tapped(hca, TAP_BIT(TAP_AT_DATA))
+			? judge(connection, direction)
+			: FPDU_GOES;
 
-	if (fate == FPDU_GOES && (connection->taps & tap_bits[direction].capture))
+	if (fate == FPDU_GOES && hca_is_tapped(hca, TAP_BIT(TAP_AT_CAPTURE)))
 		capture(connection, direction, reader_over(fpdu, size));
+	/* The stream sets it again when it is wanted. */
+	if (fate == FPDU_GOES && direction == STREAM_OUTBOUND && !hca_is_tapped(hca, TAP_TRAFFIC))
+		stream->tapped[direction] = false;
 	return fate;
+}
+
+static size_t write_and_accept_strike(struct stream *stream, const struct iovec *parts,
+				      uint32_t count)
+{
+	struct connection *connection = connection_of(stream);
+	size_t taken = tcp_link_write(stream, parts, count);
+
+	if (unlikely(connection->awaits_strike)) {
+		connection->awaits_strike = false;
+		tap_accept_strike(connection->adapter, connection->is_doomed);
+	}
+	return taken;
 }
 
 static void end_inbound_delay(struct timer *timer)
@@ -165,20 +179,16 @@ static void speak_first(struct timer *timer)
 
 static const struct stream_ops stream_ops = {
 	.read = tcp_link_read,
-	.write = tcp_link_write,
+	.write = write_and_accept_strike,
 	.wait_for_room = tcp_link_wait_for_room,
 	.tap = tap,
 	.ready = tell_ready,
 	.ended = tell_ended,
 };
 
-static bool is_tapped(const struct connection *connection, enum stream_direction direction)
+static void begin(struct connection *connection, struct qp *qp, const struct stream_start *order)
 {
-	return connection->taps & (tap_bits[direction].judge | tap_bits[direction].capture);
-}
-
-static void begin(struct connection *connection, struct qp *qp, const struct mpa_terms *terms)
-{
+	const struct mpa_terms *terms = &order->terms;
 	struct stream *stream = &connection->link.stream;
 	struct adapter *adapter = connection->adapter;
 
@@ -186,8 +196,8 @@ static void begin(struct connection *connection, struct qp *qp, const struct mpa
 	timer_init(&connection->delays[STREAM_INBOUND].timer, end_inbound_delay);
 	timer_init(&connection->delays[STREAM_OUTBOUND].timer, end_outbound_delay);
 	stream->ops = &stream_ops;
-	for (int direction = 0; direction < STREAM_DIRECTIONS; direction++)
-		stream->tapped[direction] = is_tapped(connection, direction);
+	stream->tapped[STREAM_OUTBOUND] = hca_is_tapped(&adapter->hca, TAP_TRAFFIC);
+	stream->tapped[STREAM_INBOUND] = stream->tapped[STREAM_OUTBOUND] && order->taps_received;
 	stream->muted = !terms->initiator && !terms->rtr && adapter->hca.info.netdev;
 	if (stream->muted)
 		progress_start_timer(&adapter->hca, &connection->first_word, FIRST_WORD_NS);
@@ -224,8 +234,7 @@ static void start(struct adapter *adapter, struct control_message *notice)
 	}
 	connection->adapter = adapter;
 	connection->name = order->name;
-	connection->taps = order->taps;
-	begin(connection, qp, &order->terms);
+	begin(connection, qp, order);
 }
 
 static void stop(struct adapter *adapter, const struct stream_name *name)
@@ -245,7 +254,7 @@ static void set_cut(struct adapter *adapter, const struct stream_name *name, boo
 	if (!connection || connection->name.number != name->number)
 		return;
 	connection->is_cut = is_cut;
-	qp->stream->tapped[STREAM_OUTBOUND] = is_cut || is_tapped(connection, STREAM_OUTBOUND);
+	qp->stream->tapped[STREAM_OUTBOUND] = true;
 	tcp_link_pause(&connection->link,
 		       is_cut || connection->delays[STREAM_INBOUND].timer.running);
 	if (is_cut)

@@ -147,6 +147,21 @@ static bool came_by_shared_memory_too(struct udp_port *port, const struct roce_r
 	       !found.count;
 }
 
+COLD static void show_to_tap(struct hca *hca, const struct roce_route *route,
+			     const struct train *train, const uint8_t *bytes)
+{
+	const struct address to = { .dgid = route->destination,
+				    .hop_limit = route->hop_limit,
+				    .traffic_class = route->traffic_class };
+	struct span payload = { 0 };
+
+	span_append(&payload, bytes, train->length);
+	hca->host->tap_receive(hca, &(struct tapped_train){ .train = train,
+							    .payload = &payload,
+							    .to = &to,
+							    .source = &route->source });
+}
+
 static void take_datagram(struct udp_port *port, const struct roce_route *route,
 			  struct train *train, const uint8_t *payload)
 {
@@ -161,7 +176,10 @@ static void take_datagram(struct udp_port *port, const struct roce_route *route,
 				  .traffic_class = route->traffic_class },
 		   train);
 	train->length += GRH_SIZE;
-	hca_receive(port->hca, NULL, train, header);
+	if (hca_is_tapped(port->hca, TAP_TRAFFIC))
+		show_to_tap(port->hca, route, train, header);
+	else
+		hca_receive(port->hca, NULL, train, header);
 }
 
 static void take_packet(struct udp_recipient *recipient, const struct roce_route *route,
@@ -173,6 +191,8 @@ static void take_packet(struct udp_recipient *recipient, const struct roce_route
 	port->one_sided_taken += train_is_one_sided(&train);
 	if (train.service == IBV_QPT_UD)
 		take_datagram(port, route, &train, packet->payload);
+	else if (hca_is_tapped(port->hca, TAP_TRAFFIC))
+		show_to_tap(port->hca, route, &train, packet->payload);
 	else
 		hca_receive(port->hca, find_link(port, &route->source), &train, packet->payload);
 }

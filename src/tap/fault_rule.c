@@ -20,15 +20,18 @@
 
 #define ERRNOS(X)                                                                                  \
 	X(ENOMEM)                                                                                  \
-	X(EINVAL) X(EAGAIN) X(EBUSY) X(EINTR) X(EIO) X(EPERM) X(EACCES) X(EFAULT) X(ENODEV)        \
-		X(ENOENT) X(ENOSPC) X(ENOBUFS) X(ENOSYS) X(EMFILE) X(EOPNOTSUPP) X(ETIMEDOUT)      \
-			X(ENETUNREACH) X(EHOSTUNREACH)
+	X(EINVAL)                                                                                  \
+	X(EAGAIN)                                                                                  \
+	X(EBUSY) X(EINTR) X(EIO) X(EPERM) X(EACCES) X(EFAULT) X(ENODEV) X(ENOENT) X(ENOSPC)        \
+		X(ENOBUFS) X(ENOSYS) X(EMFILE) X(EOPNOTSUPP) X(ETIMEDOUT) X(ENETUNREACH)           \
+			X(EHOSTUNREACH)
 #define STATUSES(X)                                                                                \
 	X(RETRY_EXC_ERR)                                                                           \
-	X(RNR_RETRY_EXC_ERR) X(LOC_LEN_ERR) X(LOC_QP_OP_ERR) X(LOC_PROT_ERR) X(LOC_ACCESS_ERR)     \
-		X(WR_FLUSH_ERR) X(MW_BIND_ERR) X(BAD_RESP_ERR) X(REM_INV_REQ_ERR)                  \
-			X(REM_ACCESS_ERR) X(REM_OP_ERR) X(REM_ABORT_ERR) X(RESP_TIMEOUT_ERR)       \
-				X(FATAL_ERR) X(GENERAL_ERR)
+	X(RNR_RETRY_EXC_ERR)                                                                       \
+	X(LOC_LEN_ERR)                                                                             \
+	X(LOC_QP_OP_ERR) X(LOC_PROT_ERR) X(LOC_ACCESS_ERR) X(WR_FLUSH_ERR) X(MW_BIND_ERR)          \
+		X(BAD_RESP_ERR) X(REM_INV_REQ_ERR) X(REM_ACCESS_ERR) X(REM_OP_ERR)                 \
+			X(REM_ABORT_ERR) X(RESP_TIMEOUT_ERR) X(FATAL_ERR) X(GENERAL_ERR)
 #define AS_WORD(name) #name,
 #define AS_VERB(name) "ibv_" #name,
 #define AS_ERRNO(name) name,
@@ -348,6 +351,17 @@ const char *packet_kind_name(unsigned kind)
 const char *fault_verb_name(enum tap_point verb)
 {
 	return failing_targets.words[verb - TAP_AT_COMPLETION];
+}
+
+const char *fault_failure_name(enum tap_point point, int failure)
+{
+	const struct vocabulary *names = point == TAP_AT_COMPLETION ? &statuses : &errnos;
+	const int *values = point == TAP_AT_COMPLETION ? status_values : errno_values;
+
+	for (int i = 0; names->words[i]; i++)
+		if (values[i] == failure)
+			return names->words[i];
+	return "?";
 }
 
 static int check_for_iwarp(const struct fault_rule *rule, const char *target, char *error)

@@ -67,8 +67,10 @@ uint64_t fault_rule_points(const struct fault_rule *rule);
 
 /* "REQ", "data". Not for PACKET_VERB. */
 const char *packet_kind_name(unsigned kind);
-/* "ibv_reg_mr" */
+/* "ibv_reg_mr", "completion" */
 const char *fault_verb_name(enum tap_point verb);
+/* "ENOMEM" for a verb, "RETRY_EXC_ERR" for a completion. */
+const char *fault_failure_name(enum tap_point point, int failure);
 
 /* Fails in the same way for a rule that cannot be carried out on that kind of adapter. */
 MUST_USE int fault_rule_check(const struct fault_rule *rule, enum device_kind kind,

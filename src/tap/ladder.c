@@ -3,6 +3,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "wire/crc32.h"
+
 enum { ARROW_WIDTH = 16 };
 
 void ladder_mark_asker(struct ladder *ladder, uint32_t communication_id)
@@ -14,6 +16,19 @@ bool ladder_is_asker(const struct ladder *ladder, uint32_t communication_id)
 {
 	return communication_id &&
 	       ladder->askers[communication_id % LADDER_REMEMBERED_IDS] == communication_id;
+}
+
+/* Two nodes often have the same QP numbers. */
+static uint32_t key_of_qp(const char *node, uint32_t qpn)
+{
+	return qpn ^ crc32_update(0, (const uint8_t *)node, strlen(node));
+}
+
+bool ladder_is_askers_qp(const struct ladder *ladder, const char *node, uint32_t qpn)
+{
+	uint32_t key = key_of_qp(node, qpn);
+
+	return ladder->askers_qps[key % LADDER_REMEMBERED_IDS] == key;
 }
 
 PRINTF_LIKE(2) static void append(struct ladder *ladder, const char *format, ...)
@@ -122,6 +137,11 @@ const char *ladder_message(struct ladder *ladder, uint64_t now_ns, const struct 
 	const struct ladder_arrow arrow = { name, description + strlen(name) + 1,
 					    goes_right(ladder, mad) };
 
+	if (mad->kind == CM_MAD_REQ) {
+		uint32_t key = key_of_qp(facts->from, mad->req.qp.qpn);
+
+		ladder->askers_qps[key % LADDER_REMEMBERED_IDS] = key;
+	}
 	cm_mad_describe(mad, description, sizeof description);
 	return ladder_arrow(ladder, now_ns, facts, &arrow, verdict);
 }

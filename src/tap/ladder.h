@@ -19,11 +19,14 @@ struct ladder {
 	int name_width;
 	/* Communication ids seen asking, by their low bits. A DREQ does not say whose it is. */
 	uint32_t askers[LADDER_REMEMBERED_IDS];
+	uint32_t askers_qps[LADDER_REMEMBERED_IDS]; /* the same for a QP number and its node */
 	char line[LADDER_LINE_SIZE];
 };
 
 void ladder_mark_asker(struct ladder *ladder, uint32_t communication_id);
 bool ladder_is_asker(const struct ladder *ladder, uint32_t communication_id);
+
+bool ladder_is_askers_qp(const struct ladder *ladder, const char *node, uint32_t qpn);
 
 struct ladder_arrow {
 	const char *label, *description;

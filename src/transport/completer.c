@@ -124,7 +124,8 @@ void completer_collect_published_ack(struct qp *qp)
 	const struct gate *gate = qp->type == IBV_QPT_RC ? placement_peer_gate(qp) : NULL;
 
 	lazy_release_ack(qp);
-	if (!gate)
+	/* It would undo a rule that loses ACKs. */
+	if (!gate || hca_is_tapped(qp->hca, TAP_BIT(TAP_AT_ACK)))
 		return;
 
 	uint32_t end = atomic_load(&gate->expected_psn) & PSN_MASK;

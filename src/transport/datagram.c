@@ -42,6 +42,21 @@ static void write_header(uint8_t header[GRH_SIZE], const struct qp *qp,
 		   train);
 }
 
+COLD static void send_tapped(struct qp *qp, struct link_set to, struct tapped_train tapped)
+{
+	struct hca *hca = qp->hca;
+
+	tapped.source_qpn = qp->qpn;
+	for (uint32_t i = 0; i < to.count; i++) {
+		tapped.link = to.links[i];
+		hca_counters(hca)->dropped_undeliverable += !hca->host->tap_send(hca, &tapped);
+		tapped.is_copy = true;
+	}
+	/* A capture has it even if nobody does. */
+	if (!tapped.link)
+		hca->host->tap_send(hca, &tapped);
+}
+
 enum send_step datagram_send(struct qp *qp, const struct send_wqe *wqe)
 {
 	struct hca *hca = qp->hca;
@@ -72,6 +87,13 @@ enum send_step datagram_send(struct qp *qp, const struct send_wqe *wqe)
 		}
 	}
 	hca_counters(hca)->dropped_undeliverable += !to.count;
+	if (hca_is_tapped(hca, TAP_TRAFFIC)) {
+		send_tapped(qp, to,
+			    (struct tapped_train){ .train = &train,
+						   .payload = &payload,
+						   .to = &wqe->datagram.address });
+		to.count = 0;
+	}
 	for (uint32_t i = 0; i < to.count; i++)
 		if (!to.links[i]->ops->send(to.links[i], &wqe->datagram.address, &train, &payload))
 			hca_counters(hca)->dropped_undeliverable++;

@@ -11,7 +11,10 @@
 int hca_init(struct hca *hca, const struct hca_host *host, struct published *tables,
 	     const struct device_info *info, uint32_t slot, uint64_t seed, uint64_t qpn_seed)
 {
+	static const _Atomic uint64_t untapped;
+
 	*hca = (struct hca){ .host = host,
+			     .tap_points = &untapped,
 			     .tables = tables,
 			     .info = *info,
 			     .slot = slot,
@@ -40,6 +43,14 @@ static bool is_well_formed(const struct train *train)
 {
 	return train->op < TRAIN_OP_COUNT && train->mtu >= IBV_MTU_256 &&
 	       train->mtu <= IBV_MTU_4096 && (train->psn | train->ack_psn) <= PSN_MASK;
+}
+
+COLD static void count_bad_train(struct hca *hca, const struct train *train)
+{
+	if (train->op == TRAIN_DAMAGED && !train->mtu)
+		hca_counters(hca)->dropped_bad_icrc++;
+	else
+		hca_counters(hca)->dropped_malformed++;
 }
 
 static void receive_connected(struct qp *qp, const struct train *train, const uint8_t *payload)
@@ -73,7 +84,7 @@ void hca_receive(struct hca *hca, struct link *from, const struct train *train,
 	struct qp *qp = hca->qps[qpn_index(train->dest_qpn)];
 
 	if (unlikely(!is_well_formed(train)))
-		hca_counters(hca)->dropped_malformed++;
+		count_bad_train(hca, train);
 	else if (train->service == IBV_QPT_UD && train->dest_qpn == QPN_MULTICAST)
 		datagram_receive_multicast(hca, train, payload);
 	else if (unlikely(!qp || qp->qpn != train->dest_qpn || qp->service != train->service ||

@@ -9,6 +9,7 @@
 #include "base/object.h"
 #include "base/refusal.h"
 #include "base/rng.h"
+#include "base/tap_points.h"
 #include "base/timer.h"
 #include "transport/lazy.h"
 #include "transport/link.h"
@@ -23,6 +24,18 @@ struct xrc_table;
 struct link_set {
 	struct link *const *links;
 	uint32_t count;
+};
+
+/* A train that a fault rule or a capture may want. */
+struct tapped_train {
+	const struct train *train;
+	const struct span *payload;
+	const struct address *to;
+	const struct gid *source; /* of one that has come from another host */
+	/* The rest is of one that is to be sent. */
+	struct link *link; /* NULL if nobody is there */
+	uint32_t source_qpn, msn;
+	bool is_copy; /* of a multicast datagram that has gone to another member */
 };
 
 struct hca_host {
@@ -41,6 +54,11 @@ struct hca_host {
 	int (*xrc_open)(struct hca *hca, int fd, int flags, struct xrc_table **table);
 	int (*xrc_ask)(struct hca *hca, const struct xrc_request *request);
 	void (*xrc_unmap)(struct xrc_table *table);
+	/* Only while hca_is_tapped(): in place of a link's send(), and of hca_receive() there. */
+	bool (*tap_send)(struct hca *hca, const struct tapped_train *tapped);
+	void (*tap_receive)(struct hca *hca, const struct tapped_train *tapped);
+	/* 0, or the errno value or completion status that a rule has for this call. */
+	int (*ask_failure)(struct hca *hca, enum tap_point point);
 	uint64_t (*now_ns)(struct hca *hca);
 	void (*start_timer)(struct hca *hca, struct timer *timer, uint64_t delay_ns);
 	void (*stop_timer)(struct hca *hca, struct timer *timer);
@@ -61,6 +79,7 @@ struct hca {
 	/* The host may set these before the first object exists. */
 	const struct observer *observer;
 	struct lazy *lazy;
+	const _Atomic uint64_t *tap_points;
 	struct list owing_acks; /* QPs */
 	struct device_info info;
 	uint32_t slot;
@@ -126,6 +145,18 @@ void hca_fail(struct hca *hca);
 #define LACKS(info, feature)                                                                       \
 	(!device_has(info, FEATURE_##feature) &&                                                   \
 	 refusal(true, "the adapter lacks the feature " #feature))
+
+/* Whether any of those points is wanted, which may change at any time. */
+static inline bool hca_is_tapped(const struct hca *hca, uint64_t points)
+{
+	return unlikely(atomic_load_explicit(hca->tap_points, memory_order_relaxed) & points);
+}
+
+/* 0, or what a fault rule makes this call fail with. It needs no lock. */
+static inline int hca_failure_at(struct hca *hca, enum tap_point point)
+{
+	return hca_is_tapped(hca, TAP_BIT(point)) ? hca->host->ask_failure(hca, point) : 0;
+}
 
 static inline struct transport_counters *hca_counters(struct hca *hca)
 {

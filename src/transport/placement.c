@@ -89,7 +89,8 @@ bool placement_try(struct qp *qp, const struct send_wqe *wqe)
 	uint32_t length = MIN_OF(wqe->length - offset, QP_TURN_BYTES);
 
 	requester->placed_offset = 0;
-	if (!qp->link || !qp->link->may_place || requester->cursor != qp->sq.oldest ||
+	if (!qp->link || !qp->link->may_place || hca_is_tapped(qp->hca, TAP_TRAFFIC) ||
+	    requester->cursor != qp->sq.oldest ||
 	    requester->placed_packets + wqe->packets > MAX_UNREPORTED_PACKETS ||
 	    !place_piece(qp, wqe, offset, length))
 		return false;

@@ -329,6 +329,22 @@ struct link *qp_look_for_link(struct qp *qp)
 	return link ? link : link_to(qp, qp->attr.dest_qp_num);
 }
 
+COLD bool qp_transmit_tapped(struct qp *qp, const struct train *train, const struct span *payload)
+{
+	const struct tapped_train tapped = { .train = train,
+					     .payload = payload,
+					     .to = &qp->path,
+					     .link = qp->link,
+					     .source_qpn = qp->qpn,
+					     .msn = qp->responder.msn };
+
+	hca_counters(qp->hca)->dropped_undeliverable += !qp->link;
+	if (qp->hca->host->tap_send(qp->hca, &tapped) || !qp->link)
+		return true;
+	qp_wait_for(qp, qp->link);
+	return false;
+}
+
 void qp_find_link(struct qp *qp)
 {
 	qp_set_link(qp, qp_look_for_link(qp));

@@ -243,9 +243,14 @@ static inline struct train qp_train(const struct qp *qp, enum train_op op, uint3
 /* The most that one QP moves before it lets other QPs and threads have a turn. */
 enum { QP_TURN_BYTES = 512 * 1024 };
 
+/* qp_transmit() by way of the tap. */
+bool qp_transmit_tapped(struct qp *qp, const struct train *train, const struct span *payload);
+
 /* Returns false, and waits for the link, if it has no room. With no link the train is lost. */
 static inline bool qp_transmit(struct qp *qp, const struct train *train, const struct span *payload)
 {
+	if (hca_is_tapped(qp->hca, TAP_TRAFFIC))
+		return qp_transmit_tapped(qp, train, payload);
 	if (unlikely(!qp->link)) {
 		hca_counters(qp->hca)->dropped_undeliverable++;
 		return true;

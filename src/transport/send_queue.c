@@ -148,8 +148,19 @@ int send_wqe_add_inline(const struct qp *qp, struct send_wqe *wqe, const void *d
 	return 0;
 }
 
+COLD static void ask_about_failure(struct qp *qp, struct send_wqe *wqe)
+{
+	if (!qp_can_send(qp) || wqe->status != IBV_WC_SUCCESS)
+		return;
+	wqe->status = (uint8_t)hca_failure_at(qp->hca, TAP_AT_COMPLETION);
+	if (wqe->status != IBV_WC_SUCCESS)
+		wqe->flags |= SEND_WQE_DOOMED;
+}
+
 void send_queue_commit(struct qp *qp)
 {
+	if (hca_is_tapped(qp->hca, TAP_BIT(TAP_AT_COMPLETION)))
+		ask_about_failure(qp, send_queue_next(&qp->sq));
 	qp->sq.posted++;
 	OBSERVE(qp->hca, posted, qp, qp->sq.posted - 1);
 	if (unlikely(qp->state == IBV_QPS_SQE || qp->state == IBV_QPS_ERR))

@@ -18,6 +18,9 @@ struct remote_operands {
 	uint32_t rkey;
 };
 
+/* Among a request's flags: its status is a fault rule's. */
+enum { SEND_WQE_DOOMED = 0x80 };
+
 struct send_wqe {
 	uint64_t wr_id;
 	uint8_t opcode; /* enum ibv_wr_opcode */

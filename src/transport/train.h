@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include <infiniband/verbs.h>
+
 #include "base/util.h"
 
 enum train_op {
@@ -20,6 +22,7 @@ enum train_op {
 	TRAIN_READ_RESPONSE,
 	TRAIN_ATOMIC_RESPONSE,
 	TRAIN_OP_COUNT,
+	TRAIN_DAMAGED = TRAIN_OP_COUNT, /* by a fault rule, so that its ICRC would be wrong */
 };
 
 enum train_flag {
@@ -128,4 +131,24 @@ static inline uint32_t psn_previous(uint32_t psn)
 static inline uint32_t psn_distance(uint32_t from, uint32_t to)
 {
 	return (to - from) & PSN_MASK;
+}
+
+/* A datagram's payload has room for a network header too, and is still one packet. */
+static inline uint32_t train_packet_count(const struct train *train)
+{
+	return train->service == IBV_QPT_UD ? 1 : packets_for(train->length, train->mtu);
+}
+
+/* `count` of a train's packets, from that with the index `first`. */
+static inline struct train train_part(const struct train *train, uint32_t first, uint32_t count)
+{
+	uint32_t skipped = first << mtu_shift(train->mtu);
+	bool ends = first + count == train_packet_count(train);
+	struct train part = *train;
+
+	part.flags =
+		(first ? 0 : train->flags & TRAIN_FIRST) | (ends ? train->flags & ~TRAIN_FIRST : 0);
+	part.psn = psn_add(train->psn, first);
+	part.length = ends ? train->length - skipped : count << mtu_shift(train->mtu);
+	return part;
 }

@@ -56,8 +56,10 @@ void refused_verb(const char *verb, const struct handle *handle, int error_numbe
 	verb += strspn(verb, "_");
 	if (!is_news(verb, error_number, &trail))
 		return;
-	say(&(struct statement){ is_mistake(verb, handle, error_number) ? REMARK_FINDING
-									: REMARK_NOTE,
+	say(&(struct statement){ is_mistake(verb, handle, error_number) &&
+						 strcmp(reason, TAP_REFUSAL) != 0
+					 ? REMARK_FINDING
+					 : REMARK_NOTE,
 				 TOPIC_REFUSED_VERB, subject_of(dossier), &trail, true },
 	    "%s%s failed with %s: %s", strncmp(verb, "ibv_", strlen("ibv_")) ? "ibv_" : "", verb,
 	    strerrorname_np(error_number), reason[0] ? reason : strerrordesc_np(error_number));

@@ -28,9 +28,15 @@ static void completed(struct qp *qp, uint32_t place, enum ibv_wc_status status)
 		buffers_compare(qp, place);
 	if (status == IBV_WC_SUCCESS || status == IBV_WC_WR_FLUSH_ERR)
 		return;
-	reason_for_send(&reason, qp, wqe, status);
-	say(&(struct statement){ level_of(status), TOPIC_ERROR_COMPLETION, subject_of_qp(qp),
-				 .repeats = true },
+
+	bool is_doomed = wqe->flags & SEND_WQE_DOOMED;
+
+	if (is_doomed)
+		reason = (struct reason){ .text = TAP_REFUSAL };
+	else
+		reason_for_send(&reason, qp, wqe, status);
+	say(&(struct statement){ is_doomed ? REMARK_NOTE : level_of(status), TOPIC_ERROR_COMPLETION,
+				 subject_of_qp(qp), .repeats = true },
 	    "%s %" PRIu64 ", of %u byte%s, failed with %s (%d): %s", reason_noun(wqe), wqe->wr_id,
 	    wqe->length, plural(wqe->length), completion_status_name(status), status, reason.text);
 }

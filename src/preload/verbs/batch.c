@@ -215,8 +215,12 @@ static int wr_complete(struct ibv_qp_ex *qp)
 
 	check_current_is_complete(face);
 
-	int error = face->batch.error ? face->batch.error : post_all(face);
+	int error = face->batch.error;
 
+	if (!error)
+		error = -hca_failure_at(&face->handle.adapter->hca, TAP_AT_ibv_post_send);
+	if (!error)
+		error = post_all(face);
 	pthread_mutex_unlock(&face->batch.building);
 	return verb_result_on(face, error);
 }

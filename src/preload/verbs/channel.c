@@ -96,6 +96,8 @@ EXPORT int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq
 	struct adapter *adapter = face->handle.adapter;
 	struct event event;
 
+	if (verb_fault(adapter, ibv_get_cq_event))
+		return -1;
 	pthread_testcancel();
 	adapter_enter(adapter);
 

@@ -60,6 +60,8 @@ EXPORT struct ibv_context *ibv_open_device(struct ibv_device *device)
 	struct adapter *adapter = context->adapter;
 
 	if (!error)
+		error = -hca_failure_at(&adapter->hca, TAP_AT_ibv_open_device);
+	if (!error)
 		error = event_queue_init(&context->async_events, adapter, &context->object, false);
 	if (error) {
 		free(context);

@@ -117,6 +117,8 @@ EXPORT int ibv_resize_cq(struct ibv_cq *cq, int cqe)
 {
 	struct face_cq *face = face_cq_of(cq);
 
+	if (verb_fault(face->handle.adapter, ibv_resize_cq))
+		return errno;
 	adapter_enter(face->handle.adapter);
 
 	int error = cq_resize(face->cq, (uint32_t)cqe);
@@ -156,6 +158,8 @@ static int poll_cq(struct ibv_cq *verbs, int num_entries, struct ibv_wc *wc)
 	struct face_cq *face = face_cq_of(verbs);
 	struct adapter *adapter = face->handle.adapter;
 
+	if (verb_fault(adapter, ibv_poll_cq))
+		return -errno;
 	if (unlikely(num_entries < 0))
 		return -EINVAL;
 	adapter_enter_fast(adapter);
@@ -173,6 +177,8 @@ static int req_notify_cq(struct ibv_cq *verbs, int solicited_only)
 {
 	struct face_cq *face = face_cq_of(verbs);
 
+	if (verb_fault(face->handle.adapter, ibv_req_notify_cq))
+		return errno;
 	adapter_enter(face->handle.adapter);
 	cq_arm(face->cq, solicited_only);
 	adapter_expect_sleep(face->handle.adapter);

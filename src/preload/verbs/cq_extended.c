@@ -9,9 +9,10 @@ static struct face_cq *face_of(struct ibv_cq_ex *cq)
 static int next_poll(struct ibv_cq_ex *cq)
 {
 	struct face_cq *face = face_of(cq);
+	int taken = ibv_poll_cq(&face->verbs, 1, &face->current);
 
-	if (ibv_poll_cq(&face->verbs, 1, &face->current) != 1)
-		return ENOENT;
+	if (taken != 1)
+		return taken ? -taken : ENOENT;
 	cq->wr_id = face->current.wr_id;
 	cq->status = face->current.status;
 	return 0;

@@ -113,6 +113,10 @@ static inline int verb_result_of(const char *verb, const struct handle *handle, 
 	return likely(!error) ? 0 : verb_failed(verb, handle, error);
 }
 
+/* 0, or the errno value that a fault rule fails this call with, which is then in errno too. */
+#define verb_fault(adapter, verb)                                                                  \
+	verb_result_of(#verb, NULL, -hca_failure_at(&(adapter)->hca, TAP_AT_##verb))
+
 #define DEFINE_FACE(name, ...)                                                                     \
 	struct face_##name {                                                                       \
 		struct ibv_##name verbs;                                                           \

@@ -10,19 +10,22 @@ static void *allocation_of(struct handle *handle)
 
 static const struct {
 	const char *create, *destroy;
+	enum tap_point at_create, at_destroy; /* 0 if no rule can fail them */
 } verbs[HANDLE_KIND_COUNT] = {
-	[HANDLE_MW] = { "alloc_mw", "dealloc_mw" },
-	[HANDLE_QP] = { "create_qp", "destroy_qp" },
-	[HANDLE_AH] = { "create_ah", "destroy_ah" },
-	[HANDLE_SRQ] = { "create_srq", "destroy_srq" },
-	[HANDLE_MR] = { "reg_mr", "dereg_mr" },
-	[HANDLE_CQ] = { "create_cq", "destroy_cq" },
-	[HANDLE_CHANNEL] = { "create_comp_channel", "destroy_comp_channel" },
-	[HANDLE_XRCD] = { "open_xrcd", "close_xrcd" },
-	[HANDLE_DM] = { "alloc_dm", "free_dm" },
-	[HANDLE_PARENT_DOMAIN] = { "alloc_parent_domain", "dealloc_pd" },
-	[HANDLE_TD] = { "alloc_td", "dealloc_td" },
-	[HANDLE_PD] = { "alloc_pd", "dealloc_pd" },
+	[HANDLE_MW] = { "alloc_mw", "dealloc_mw", TAP_AT_ibv_alloc_mw, TAP_AT_ibv_dealloc_mw },
+	[HANDLE_QP] = { "create_qp", "destroy_qp", TAP_AT_ibv_create_qp, TAP_AT_ibv_destroy_qp },
+	[HANDLE_AH] = { "create_ah", "destroy_ah", TAP_AT_ibv_create_ah, TAP_AT_ibv_destroy_ah },
+	[HANDLE_SRQ] = { "create_srq", "destroy_srq", TAP_AT_ibv_create_srq,
+			 TAP_AT_ibv_destroy_srq },
+	[HANDLE_MR] = { "reg_mr", "dereg_mr", TAP_AT_ibv_reg_mr, TAP_AT_ibv_dereg_mr },
+	[HANDLE_CQ] = { "create_cq", "destroy_cq", TAP_AT_ibv_create_cq, TAP_AT_ibv_destroy_cq },
+	[HANDLE_CHANNEL] = { "create_comp_channel", "destroy_comp_channel",
+			     TAP_AT_ibv_create_comp_channel, TAP_AT_ibv_destroy_comp_channel },
+	[HANDLE_XRCD] = { "open_xrcd", "close_xrcd", 0, 0 },
+	[HANDLE_DM] = { "alloc_dm", "free_dm", 0, 0 },
+	[HANDLE_PARENT_DOMAIN] = { "alloc_parent_domain", "dealloc_pd", 0, 0 },
+	[HANDLE_TD] = { "alloc_td", "dealloc_td", 0, 0 },
+	[HANDLE_PD] = { "alloc_pd", "dealloc_pd", TAP_AT_ibv_alloc_pd, TAP_AT_ibv_dealloc_pd },
 };
 
 const struct checker *checker;
@@ -41,8 +44,17 @@ static void release(struct handle *handle)
 	free(allocation_of(handle));
 }
 
+static int failure_at(struct adapter *adapter, enum tap_point point)
+{
+	return point ? -hca_failure_at(&adapter->hca, point) : 0;
+}
+
 void *handle_begin(const struct handle_type *type, size_t size, struct ibv_context *context)
 {
+	if (verb_result_of(verbs[type->kind].create, NULL,
+			   failure_at(adapter_behind(context), verbs[type->kind].at_create)))
+		return NULL;
+
 	char *allocation = calloc(1, size);
 
 	if (!allocation)
@@ -106,12 +118,13 @@ static int destroy(struct handle *handle, bool forced)
 int handle_destroy(struct handle *handle)
 {
 	struct adapter *adapter = handle->adapter;
+	int error = failure_at(adapter, verbs[handle->type->kind].at_destroy);
 
+	if (error)
+		return verb_failed(verbs[handle->type->kind].destroy, handle, error);
 	adapter_enter(adapter);
 	CHECK(destroying, handle);
-
-	int error = destroy(handle, false);
-
+	error = destroy(handle, false);
 	if (!error)
 		event_source_wait(&handle->events, adapter);
 	adapter_leave(adapter);

@@ -116,6 +116,8 @@ EXPORT int ibv_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *a
 	struct face_mr *face = face_mr_of(mr);
 	struct region region = face->mr->region;
 
+	if (verb_fault(face->handle.adapter, ibv_rereg_mr))
+		return IBV_REREG_MR_ERR_INPUT;
 	if (!(flags & IBV_REREG_MR_CHANGE_PD))
 		pd = mr->pd;
 	if (!flags || (flags & ~IBV_REREG_MR_FLAGS_SUPPORTED) || !pd ||

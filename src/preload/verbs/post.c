@@ -98,6 +98,10 @@ static int post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_se
 	struct qp *qp = face->qp;
 	int error = 0;
 
+	if (verb_fault(face->handle.adapter, ibv_post_send)) {
+		*bad_wr = wr;
+		return errno;
+	}
 	adapter_enter_fast(face->handle.adapter);
 	for (; wr; wr = wr->next) {
 		error = begin(qp, wr->opcode, wr->wr_id, wr->send_flags);
@@ -120,6 +124,8 @@ static int bind_mw(struct ibv_qp *verbs, struct ibv_mw *mw, struct ibv_mw_bind *
 	struct face_qp *face = face_qp_of(verbs);
 	struct qp *qp = face->qp;
 
+	if (verb_fault(face->handle.adapter, ibv_bind_mw))
+		return errno;
 	adapter_enter(face->handle.adapter);
 
 	uint32_t rkey = ibv_inc_rkey(mw->rkey);
@@ -143,6 +149,10 @@ static int post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_re
 	struct qp *qp = face->qp;
 	int error = 0;
 
+	if (verb_fault(face->handle.adapter, ibv_post_recv)) {
+		*bad_wr = wr;
+		return errno;
+	}
 	adapter_enter_fast(face->handle.adapter);
 	/* Only RC on RoCE forgives a message that came while no request was posted. */
 	if (unlikely((qp->type != IBV_QPT_RC || qp->stream) && !qp->own_rq.count))

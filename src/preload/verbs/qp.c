@@ -123,6 +123,8 @@ EXPORT int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_m
 {
 	struct face_qp *face = face_qp_of(qp);
 
+	if (verb_fault(face->handle.adapter, ibv_modify_qp))
+		return errno;
 	adapter_enter(face->handle.adapter);
 	/* A card would have dealt with what has arrived, in the state that the QP had then. */
 	adapter_drive(face->handle.adapter);
@@ -140,6 +142,8 @@ EXPORT int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_ma
 {
 	struct face_qp *face = face_qp_of(qp);
 
+	if (verb_fault(face->handle.adapter, ibv_query_qp))
+		return errno;
 	adapter_enter(face->handle.adapter);
 	adapter_drive(face->handle.adapter);
 	if (face->qp->target && !face->handle.adapter->lost)
@@ -187,12 +191,16 @@ static int change_membership(struct ibv_qp *qp, const union ibv_gid *gid,
 /* Ethernet has no LIDs. */
 EXPORT int ibv_attach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
 {
+	if (verb_fault(adapter_behind(qp->context), ibv_attach_mcast))
+		return errno;
 	(void)lid;
 	return change_membership(qp, gid, multicast_attach);
 }
 
 EXPORT int ibv_detach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
 {
+	if (verb_fault(adapter_behind(qp->context), ibv_detach_mcast))
+		return errno;
 	(void)lid;
 	return change_membership(qp, gid, multicast_detach);
 }

@@ -43,6 +43,8 @@ EXPORT int ibv_query_device(struct ibv_context *context, struct ibv_device_attr 
 	const struct device_info *info = device_info_of(context->device);
 	const struct device_limits *limits = &info->limits;
 
+	if (verb_fault(adapter_behind(context), ibv_query_device))
+		return errno;
 	*attr = (struct ibv_device_attr){
 		.fw_ver = NOHCA_VERSION,
 		.node_guid = htobe64(info->guid),
@@ -91,7 +93,8 @@ static int query_device_ex(struct ibv_context *context,
 
 	if (input && input->comp_mask)
 		return verb_result(-EINVAL);
-	ibv_query_device(context, &attr.orig_attr);
+	if (ibv_query_device(context, &attr.orig_attr))
+		return errno;
 	attr.device_cap_flags_ex = attr.orig_attr.device_cap_flags;
 	features_report_extended(device_info_of(context->device), &attr);
 	copy_out(out, size, &attr, sizeof attr);
@@ -116,6 +119,8 @@ static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port
 		.flags = is_iwarp(context) ? 0 : IBV_QPF_GRH_REQUIRED,
 	};
 
+	if (verb_fault(adapter, ibv_query_port))
+		return errno;
 	if (port != DEVICE_PORT)
 		return verb_result(-EINVAL);
 	adapter_enter(adapter);

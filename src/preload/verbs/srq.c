@@ -81,6 +81,8 @@ EXPORT int ibv_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *srq_attr, in
 {
 	struct face_srq *face = face_srq_of(srq);
 
+	if (verb_fault(face->handle.adapter, ibv_modify_srq))
+		return errno;
 	adapter_enter(face->handle.adapter);
 
 	int error = srq_modify(face->srq, srq_attr, (uint32_t)srq_attr_mask);
@@ -111,6 +113,10 @@ static int post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv
 	struct face_srq *face = face_srq_of(srq);
 	int error = 0;
 
+	if (verb_fault(face->handle.adapter, ibv_post_srq_recv)) {
+		*bad_wr = wr;
+		return errno;
+	}
 	adapter_enter_fast(face->handle.adapter);
 	/* iWARP does not forgive a message that came while no request was posted. */
 	if (unlikely(face->handle.adapter->tcp.link_count && !face->srq->queue.count))

@@ -16,6 +16,8 @@ static int next_poll(struct ibv_cq_ex *extended)
 	struct adapter *adapter = face->handle.adapter;
 	struct cq *cq = face->cq;
 
+	if (verb_fault(adapter, ibv_poll_cq))
+		return errno;
 	adapter_enter_fast(adapter);
 
 	bool yield = adapter_poll(adapter, cq->count);

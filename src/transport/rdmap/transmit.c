@@ -178,6 +178,8 @@ static bool write_batches(struct stream *stream)
 	for (size_t total = 0; total < QP_TURN_BYTES;) {
 		struct batch batch = { .space = stream->space };
 
+		if (hca_is_tapped(stream->qp->hca, TAP_TRAFFIC))
+			stream->tapped[STREAM_OUTBOUND] = true;
 		fill(stream, &batch);
 		if (!batch.fpdus || unlikely(stream->end))
 			return false;

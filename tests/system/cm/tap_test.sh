@@ -115,7 +115,7 @@ test_wireshark_reads_the_capture() {
 		expect_match kinds.log '^0x0010 0x0010 .*0x0013 .*0x0014 .*0x0015'
 		expect_equal "$(tshark -n -r cm.pcap -o ip.check_checksum:TRUE \
 			-o udp.check_checksum:TRUE 2>/dev/null -Y \
-			'_ws.malformed || _ws.expert.severity == error || !infiniband.deth')" ''
+			'_ws.malformed || _ws.expert.severity == error || !infiniband.bth')" ''
 	done
 	fields cm.pcap infiniband.cm.req.serviceid.dport >ports.log
 	expect_match ports.log '^0x1c06 0x1c06'

@@ -41,3 +41,6 @@ dismiss() {
 
 # shellcheck disable=SC2034 # for the scripts
 declare -a client
+# Those on which data travels as InfiniBand's packets.
+# shellcheck disable=SC2034
+PACKET_DEVICES=(roce)
