@@ -1,3 +1,5 @@
 add_executable(floor floor.c)
 target_include_directories(floor PRIVATE ${PROJECT_SOURCE_DIR}/src)
+add_executable(big_capture big_capture.c)
+target_link_libraries(big_capture nohca_wire pcap)
 add_test(NAME bench.report COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/report_test.sh)

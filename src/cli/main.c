@@ -34,6 +34,16 @@ static const struct command commands[] = {
 	  "While it is out the port is down, and sends to and from the node run out of\n"
 	  "retries. On ib the port comes back through INIT, by the subnet manager's hand.",
 	  command_link },
+	{ "explain", FOR_EXPLAIN, "FILE",
+	  "draw a capture's connections, and say what became of each",
+	  "FILE is a pcap or pcapng of RoCEv2, iWARP or InfiniBand, perhaps gzipped; '-' is\n"
+	  "standard input. The status is 0 whatever the verdicts, 1 if it holds no RDMA, and\n"
+	  "125 if it is no capture.",
+	  command_explain },
+	{ "doctor", FOR_DOCTOR, "", "try what works on this machine, and say how to mend the rest",
+	  "It changes no setting. The status is 1 if something failed, and 0 if all works or\n"
+	  "is only limited.",
+	  command_doctor },
 };
 
 static void print_overview(void)

@@ -187,6 +187,12 @@ static void take_seed(struct options *options, const char *name, const char *val
 	options->seed = value;
 }
 
+static void take_html(struct options *options, const char *name, const char *value)
+{
+	(void)name;
+	options->html = value;
+}
+
 #define SWITCH(field)                                                                              \
 	static void take_##field(struct options *options, const char *name, const char *value)     \
 	{                                                                                          \
@@ -202,7 +208,9 @@ SWITCH(help)
 
 static const struct option_row rows[] = {
 	{ "timeout", "S", take_timeout, FOR_WAIT, "give up after S seconds (default: never)" },
-	{ "json", NULL, take_json, FOR_STATUS | FOR_FAULT, "print JSON" },
+	{ "json", NULL, take_json, FOR_STATUS | FOR_FAULT | FOR_EXPLAIN | FOR_DOCTOR,
+	  "print JSON" },
+	{ "html", "FILE", take_html, FOR_EXPLAIN, "also write the ladders as one web page" },
 	{ "device", "KIND", take_device, FOR_ALL, "kind of adapter: roce, iwarp or ib" },
 	{ "name", "NAME", take_name, FOR_RUN, "device name (default nohca0)" },
 	{ "fabric", "NAME", take_fabric, FOR_ALL,
@@ -236,7 +244,7 @@ static const struct option_row rows[] = {
 	  "exit 4 if COMMAND passed but moved less than that over RDMA" },
 	{ "lazy", NULL, take_lazy, FOR_RUN,
 	  "touch buffers and complete work as late as a card may" },
-	{ "help", NULL, take_help, FOR_ALL, "show this help" },
+	{ "help", NULL, take_help, FOR_ALL | FOR_EXPLAIN | FOR_DOCTOR, "show this help" },
 };
 
 void options_print_help(const struct command *command)

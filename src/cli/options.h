@@ -9,6 +9,8 @@ enum command_id {
 	FOR_WAIT = 1 << 1,
 	FOR_STATUS = 1 << 2,
 	FOR_LINK = 1 << 6,
+	FOR_EXPLAIN = 1 << 8,
+	FOR_DOCTOR = 1 << 9,
 	FOR_FAULT = 1 << 10,
 	FOR_TRACE = 1 << 11,
 	FOR_EXPLORE = 1 << 12
@@ -16,7 +18,7 @@ enum command_id {
 
 struct options {
 	bool help, json, private, lazy;
-	const char *fabric, *netdev;
+	const char *fabric, *netdev, *html;
 	enum device_kind kind;
 	uint64_t timeout_ns; /* or TIME_NEVER */
 	const char *timeout_text;

@@ -1,3 +1,4 @@
+#include "wire/mpa_terms.h"
 #include "wire/terminate.h"
 
 static const struct {
@@ -28,6 +29,8 @@ static const struct {
 	{ TERMINATE_UNTAGGED_VERSION, "the DDP version is unknown" },
 	{ TERMINATE_MPA_CRC, "an FPDU has a wrong CRC" },
 	{ TERMINATE_MPA_LENGTH, "an FPDU has a wrong length or marker" },
+	{ TERMINATE_MPA | MPA_IRD_TOO_SMALL, "the IRD is too small for the peer's ORD" },
+	{ TERMINATE_MPA | MPA_NO_MATCHING_RTR, "no kind of RTR message suits both ends" },
 };
 
 const char *terminate_cause_text(enum terminate_cause cause)
