@@ -1,5 +1,3 @@
-add_subdirectory(../explain ../explain)
-
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "/main.c$")
 add_library(nohca_cli STATIC ${sources})

@@ -1,6 +1,7 @@
 #include "explain/handshake_state.h"
 #include "explain/pairing.h"
 #include "wire/cm_ip.h"
+#include "wire/ipoib.h"
 
 /* How much of a MAD it takes to have a field. */
 enum {
@@ -12,7 +13,7 @@ enum {
 	WITH_TERMS = MAD_HEADER_SIZE + 52,
 };
 
-enum { DUPLICATE_NS = 1000000, IPOIB_SERVICE = 0x10, RFC_IPOIB_SERVICE = 0x01 };
+enum { DUPLICATE_NS = 1000000 };
 
 struct received {
 	struct cm_mad mad;
@@ -181,8 +182,7 @@ static struct phrase learn_service(const struct received *in, uint64_t id)
 
 	if (in->captured < WITH_SERVICE)
 		return phrase("%s", "");
-	if (id >> 24 == (uint64_t)IPOIB_SERVICE << 32 || id >> 24 == (uint64_t)RFC_IPOIB_SERVICE
-									     << 32) {
+	if (id == ipoib_service_id(id & IPOIB_MULTICAST_QPN)) {
 		story->service =
 			pool_print(story->pool, "IPoIB interface 0x%06" PRIx64, id & 0xffffff);
 	} else if (!cm_port_space_name(id >> 16)) {

@@ -11,10 +11,8 @@
 
 enum {
 	SERVICE_MASK = 0xe0,
-	SERVICE_XRC = 0xa0,
-	XRC_HEADER_SIZE = 4,
-	OPCODE_CNP = 0x81, /* a congestion notification */
-	LONGEST_HEADER = ROCE_BTH_SIZE + 28,
+	OPCODE_CNP = 0x81,		     /* a congestion notification */
+	LONGEST_HEADER = ROCE_BTH_SIZE + 32, /* of an XRC atomic */
 	SHORTEST_PACKET = ROCE_BTH_SIZE + ROCE_ICRC_SIZE,
 	BTH_PKEY_OFFSET = 2,
 	BTH_QPN_OFFSET = 5,
@@ -29,37 +27,31 @@ static uint32_t destination_qpn(struct extent extent)
 
 static enum kind kind_of(uint8_t service)
 {
-	return service == ROCE_UD	? KIND_UD
-	       : service == ROCE_UC	? KIND_UC
-	       : service == SERVICE_XRC ? KIND_XRC
-					: KIND_RC;
+	return service == ROCE_UD    ? KIND_UD
+	       : service == ROCE_UC  ? KIND_UC
+	       : service == ROCE_XRC ? KIND_XRC
+				     : KIND_RC;
 }
 
 /* The decoder wants a whole packet, but reads only its headers: it gets a padded copy of those. */
 static bool decode(struct ib_packet *packet, struct extent extent)
 {
 	uint8_t copy[LONGEST_HEADER + ROCE_MAX_PAYLOAD];
-	struct extent rest = extent_after(extent, ROCE_BTH_SIZE);
 
 	packet->kind = kind_of(extent.bytes[0] & SERVICE_MASK);
 	packet->operation = extent.bytes[0] % ROCE_OPERATIONS;
 	memset(copy, 0, LONGEST_HEADER);
-	memcpy(copy, extent.bytes, ROCE_BTH_SIZE);
-	if (packet->kind == KIND_XRC) {
-		copy[0] = ROCE_RC | packet->operation;
-		rest = extent_after(rest, ib_packet_is_response(packet) ? 0 : XRC_HEADER_SIZE);
-	}
-	memcpy(copy + ROCE_BTH_SIZE, rest.bytes,
-	       MIN_OF(rest.captured, LONGEST_HEADER - ROCE_BTH_SIZE));
-	if (ROCE_BTH_SIZE + rest.length > sizeof copy ||
-	    roce_packet_decode(&packet->header, copy, ROCE_BTH_SIZE + rest.length) < 0)
+	memcpy(copy, extent.bytes, MIN_OF(extent.captured, LONGEST_HEADER));
+	if (extent.length > sizeof copy ||
+	    roce_packet_decode(&packet->header, copy, extent.length) < 0)
 		return false;
 
-	size_t extensions = (size_t)(packet->header.payload - copy) - ROCE_BTH_SIZE;
+	size_t header_size = (size_t)(packet->header.payload - copy);
 
 	packet->header.payload = NULL;
-	packet->whole_header = rest.captured >= extensions;
-	packet->payload = extent_first(extent_after(rest, extensions), packet->header.payload_size);
+	packet->whole_header = extent.captured >= header_size;
+	packet->payload =
+		extent_first(extent_after(extent, header_size), packet->header.payload_size);
 	return true;
 }
 

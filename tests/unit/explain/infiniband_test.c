@@ -324,6 +324,10 @@ SCENE(gaps_copies_and_silence_are_told_apart)
 	request(A, ROCE_SEND_ONLY, 0);
 	silence();
 	expect("open:data_only+unacknowledged", "one direction only");
+	request(A, ROCE_XRC | ROCE_WRITE_ONLY, 0);
+	send_packet(B, (struct roce_packet){ ROCE_XRC | ROCE_ACKNOWLEDGE, .syndrome = ACK });
+	silence();
+	expect("open:data_only", "RoCEv2 XRC");
 	/* A read takes a PSN for each packet of its response. */
 	connect_as(1);
 	request(A, ROCE_READ_REQUEST, 0);
