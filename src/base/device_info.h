@@ -44,18 +44,17 @@ static inline uint32_t qpn_index(uint32_t qpn)
 /* What a card may lack. A feature that is off is not reported, and its verbs are refused. */
 enum device_feature {
 	FEATURE_ATOMICS = 1 << 0,
-	FEATURE_ATOMIC_WRITE = 1 << 1,
-	FEATURE_WINDOWS = 1 << 2,
-	FEATURE_SRQ_RESIZE = 1 << 3,
-	FEATURE_XRC = 1 << 4,
-	FEATURE_ON_DEMAND_PAGING = 1 << 5,
-	FEATURE_IMPLICIT_PAGING = 1 << 6, /* counts only with the one before */
-	FEATURE_DEVICE_MEMORY = 1 << 7,
-	FEATURE_TIMESTAMPS = 1 << 8,
-	FEATURE_PARENT_DOMAINS = 1 << 9, /* and thread domains */
-	FEATURES_ALL = (1 << 10) - 1,
-	FEATURES_NOT_ON_IWARP = FEATURE_ATOMICS | FEATURE_ATOMIC_WRITE | FEATURE_XRC |
-				FEATURE_ON_DEMAND_PAGING | FEATURE_IMPLICIT_PAGING,
+	FEATURE_WINDOWS = 1 << 1,
+	FEATURE_SRQ_RESIZE = 1 << 2,
+	FEATURE_XRC = 1 << 3,
+	FEATURE_ON_DEMAND_PAGING = 1 << 4,
+	FEATURE_IMPLICIT_PAGING = 1 << 5, /* counts only with the one before */
+	FEATURE_DEVICE_MEMORY = 1 << 6,
+	FEATURE_TIMESTAMPS = 1 << 7,
+	FEATURE_PARENT_DOMAINS = 1 << 8, /* and thread domains */
+	FEATURES_ALL = (1 << 9) - 1,
+	FEATURES_NOT_ON_IWARP =
+		FEATURE_ATOMICS | FEATURE_XRC | FEATURE_ON_DEMAND_PAGING | FEATURE_IMPLICIT_PAGING,
 };
 
 /* Counts are for each process. The names are ibv_devinfo's. */

@@ -45,4 +45,11 @@ test_new_send_interface() {
 	pingpong rc 4096 -g 1 -N
 }
 
+test_optional_features() {
+	pingpong rc 4096 -g 1 --odp --prefetch
+	pingpong rc 4096 -g 1 --odp --iodp
+	pingpong rc 4096 -g 1 --dm --ts
+	expect_both '^Average receive completion clock cycles'
+}
+
 run_cases_on_both_paths
