@@ -102,6 +102,25 @@ static void fields_land_where_they_belong(void **state)
 	assert_int_equal(packet.syndrome, 0x1f);
 }
 
+/* Linux's drivers have no XRC, so these bytes follow the specification. */
+static void an_xrc_request_names_its_srq_after_the_bth(void **state)
+{
+	const uint8_t read[] = { 0xac, 0, 0xff, 0xff, 0, 0, 0, 7, 0, 0, 0, 9, 0, 0x12, 0x34, 0x56,
+				 0,    0, 0,	0,    0, 0, 0, 1, 0, 0, 0, 2, 0, 0,    0,    3 };
+	const uint8_t ack[] = { 0xb1, 0, 0xff, 0xff, 0, 0, 0, 7, 0, 0, 0, 9, 0x1f, 0, 0, 5 };
+	uint8_t again[sizeof read];
+
+	(void)state;
+	assert_int_equal(roce_packet_decode(&packet, read, sizeof read), 0);
+	assert_int_equal(roce_addressee(&packet), 0x123456);
+	assert_true(packet.address == 1 && packet.rkey == 2 && packet.length == 3);
+	assert_int_equal(roce_packet_encode(&packet, again, sizeof again), sizeof read);
+	assert_memory_equal(again, read, sizeof read);
+	assert_int_equal(roce_packet_decode(&packet, ack, sizeof ack), 0);
+	assert_int_equal(roce_addressee(&packet), 7);
+	assert_int_equal(packet.msn, 5);
+}
+
 static void damage_is_noticed(void **state)
 {
 	(void)state;
@@ -151,6 +170,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(every_frame_encodes_back_to_its_bytes),
 		cmocka_unit_test(fields_land_where_they_belong),
+		cmocka_unit_test(an_xrc_request_names_its_srq_after_the_bth),
 		cmocka_unit_test(damage_is_noticed),
 		cmocka_unit_test(a_router_does_not_change_the_icrc),
 		cmocka_unit_test(impossible_packets_are_refused),
