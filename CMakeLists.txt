@@ -13,7 +13,8 @@ find_package(PkgConfig REQUIRED)
 
 # A layer may use those before it, never those after it.
 foreach(folder src/base src/wire src/transport src/cm src/subnet src/ipoib src/tap src/link
-	       src/control src/device src/netif src/preload src/daemon src/explain src/cli examples)
+	       src/control src/device src/netif src/preload src/witness src/daemon src/explain
+	       src/cli examples)
 	if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
 		add_subdirectory(${folder})
 	endif()

@@ -3,7 +3,7 @@
 
 install(TARGETS nohca DESTINATION bin)
 install(TARGETS nohcad DESTINATION libexec/nohca)
-install(TARGETS nohca_preload nohca_alias DESTINATION lib/nohca)
+install(TARGETS nohca_preload nohca_alias nohca_witness DESTINATION lib/nohca)
 install(TARGETS nohca_checking_preload nohca_checking_alias DESTINATION lib/nohca/check)
 install(FILES packaging/completion.bash DESTINATION share/bash-completion/completions RENAME nohca)
 file(GLOB pages CONFIGURE_DEPENDS *.md)

@@ -7,17 +7,15 @@
 #include <stdint.h>
 
 /* The verbs that a rule can fail, without "ibv_". */
-#define FAILING_VERBS(X)                                                                           \
-	X(open_device)                                                                             \
-	X(query_device)                                                                            \
-	X(query_port) X(alloc_pd) X(dealloc_pd) X(reg_mr) X(rereg_mr) X(dereg_mr) X(alloc_mw)      \
-		X(bind_mw) X(dealloc_mw) X(create_comp_channel) X(destroy_comp_channel)            \
-			X(create_cq) X(resize_cq) X(destroy_cq) X(req_notify_cq) X(get_cq_event)   \
-				X(poll_cq) X(create_srq) X(modify_srq) X(destroy_srq)              \
-					X(post_srq_recv) X(create_qp) X(modify_qp) X(query_qp)     \
-						X(destroy_qp) X(post_send) X(post_recv)            \
-							X(create_ah) X(destroy_ah) X(attach_mcast) \
-								X(detach_mcast)
+// clang-format off
+#define FAILING_VERBS(X) \
+	X(open_device) X(query_device) X(query_port) X(alloc_pd) X(dealloc_pd) X(reg_mr) \
+	X(rereg_mr) X(dereg_mr) X(alloc_mw) X(bind_mw) X(dealloc_mw) X(create_comp_channel) \
+	X(destroy_comp_channel) X(create_cq) X(resize_cq) X(destroy_cq) X(req_notify_cq) \
+	X(get_cq_event) X(poll_cq) X(create_srq) X(modify_srq) X(destroy_srq) X(post_srq_recv) \
+	X(create_qp) X(modify_qp) X(query_qp) X(destroy_qp) X(post_send) X(post_recv) \
+	X(create_ah) X(destroy_ah) X(attach_mcast) X(detach_mcast)
+// clang-format on
 
 #define VERB_POINT(name) TAP_AT_ibv_##name,
 

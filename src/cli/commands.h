@@ -10,4 +10,5 @@ int command_explain(struct options *options);
 int command_doctor(struct options *options);
 int command_fault(struct options *options);
 int command_trace(struct options *options);
+int command_explore(struct options *options);
 int command_link(struct options *options);

@@ -30,6 +30,13 @@ static const struct command commands[] = {
 	{ "trace", FOR_TRACE, "", "follow a live fabric's connections as a ladder",
 	  "It may be started before the programs, and goes on until it is interrupted.",
 	  command_trace },
+	{ "explore", FOR_EXPLORE, "[--] COMMAND [ARG...]",
+	  "rerun a test under each single connection fault",
+	  "COMMAND starts both ends and exits with 0 if they succeed. Other options of 'run',\n"
+	  "such as --check and --speedup (default 100), are passed on. The status is 1 if a\n"
+	  "run crashed or hung, otherwise 3 if --check had findings, and 125 if there is\n"
+	  "nothing to explore.",
+	  command_explore },
 	{ "link", FOR_LINK, "NODE down|up", "pull a node's cable, or plug it in again",
 	  "While it is out the port is down, and sends to and from the node run out of\n"
 	  "retries. On ib the port comes back through INIT, by the subnet manager's hand.",

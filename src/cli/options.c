@@ -14,7 +14,7 @@
 #include "control/place.h"
 
 enum {
-	FOR_ALL = FOR_RUN | FOR_WAIT | FOR_STATUS | FOR_LINK | FOR_FAULT | FOR_TRACE,
+	FOR_ALL = FOR_RUN | FOR_WAIT | FOR_STATUS | FOR_LINK | FOR_FAULT | FOR_TRACE | FOR_EXPLORE,
 	REPEATS = 1 << 16,
 	VALUE_IS_OPTIONAL = 1 << 17,
 	HELP_COLUMN = 20
@@ -93,6 +93,18 @@ void options_forward_output(struct options *options, const char *name, const cha
 	options_forward(options, name, value);
 	options_forward(options, CORE_OPTION_FD, (char[]){ (char)('0' + options->fd_count), '\0' });
 	options->fds[options->fd_count++] = fd;
+}
+
+void options_keep_for_run(struct options *options, const char *name, const char *value)
+{
+	size_t count = 0;
+
+	while (options->for_run[count])
+		count++;
+	if (count == OPTIONS_MOST_FOR_RUN)
+		die("too many options: at --%s they pass %d", name, OPTIONS_MOST_FOR_RUN);
+	options->for_run[count] =
+		format_text("--%s%s%s", name, value ? "=" : "", value ? value : "");
 }
 
 static const char *checked_name(const char *option, const char *value)
@@ -208,12 +220,14 @@ SWITCH(help)
 
 static const struct option_row rows[] = {
 	{ "timeout", "S", take_timeout, FOR_WAIT, "give up after S seconds (default: never)" },
-	{ "json", NULL, take_json, FOR_STATUS | FOR_FAULT | FOR_EXPLAIN | FOR_DOCTOR,
+	{ "timeout", "S", take_timeout, FOR_EXPLORE,
+	  "a run has hung after S seconds (default: 5 plus three times the first run)" },
+	{ "json", NULL, take_json, FOR_STATUS | FOR_FAULT | FOR_EXPLAIN | FOR_DOCTOR | FOR_EXPLORE,
 	  "print JSON" },
 	{ "html", "FILE", take_html, FOR_EXPLAIN, "also write the ladders as one web page" },
 	{ "device", "KIND", take_device, FOR_ALL, "kind of adapter: roce, iwarp or ib" },
 	{ "name", "NAME", take_name, FOR_RUN, "device name (default nohca0)" },
-	{ "fabric", "NAME", take_fabric, FOR_ALL,
+	{ "fabric", "NAME", take_fabric, FOR_ALL & ~FOR_EXPLORE,
 	  "use a named fabric, which spans network namespaces" },
 	{ "private", NULL, take_private, FOR_RUN,
 	  "a fresh fabric for this command and its children" },
@@ -268,7 +282,8 @@ static const struct option_row *find_row(const struct command *command, const ch
 	if (strcmp(argument, "-h") == 0)
 		miss.word = "help";
 	for (const struct option_row *row = rows; row < rows + ARRAY_SIZE(rows); row++) {
-		if (!(row->uses & command->id))
+		if (!(row->uses &
+		      (command->id == FOR_EXPLORE ? FOR_EXPLORE | FOR_RUN : command->id)))
 			continue;
 		if (strcmp(miss.word, row->name) == 0 && miss.word != argument + 1)
 			return row;
@@ -279,6 +294,16 @@ static const struct option_row *find_row(const struct command *command, const ch
 		    miss.best);
 	die("unknown option '%s' for '%s'; see 'nohca %s --help'", argument, command->name,
 	    command->name);
+}
+
+static void take(struct options *options, const struct command *command,
+		 const struct option_row *row, const char *value)
+{
+	if (row->uses & command->id)
+		row->take(options, row->name, value);
+	/* Each of explore's runs is private anyway. */
+	if (command->id == FOR_EXPLORE && row->uses & FOR_RUN && row->take != take_private)
+		options_keep_for_run(options, row->name, value);
 }
 
 /* Takes the option at `arguments`, and returns what follows it. */
@@ -301,7 +326,7 @@ static char **take_option(struct options *options, const struct command *command
 			die("--%s needs a value: --%s %s", row->name, row->name, row->value_name);
 	}
 	if (!*earlier || (row->uses & REPEATS))
-		row->take(options, row->name, value);
+		take(options, command, row, value);
 	else if (value && strcmp(*earlier, value) != 0)
 		die("--%s is given twice, as '%s' and as '%s'", row->name, *earlier, value);
 	*earlier = value ? value : "";
@@ -324,7 +349,7 @@ void options_parse(struct options *options, const struct command *command, char 
 			arguments = take_option(options, command, arguments, seen);
 		} else {
 			options->operands[options->operand_count++] = *arguments++;
-			more_options &= command->id != FOR_RUN;
+			more_options &= !(command->id & (FOR_RUN | FOR_EXPLORE));
 		}
 	}
 	options->operands[options->operand_count] = NULL;

@@ -16,6 +16,8 @@ enum command_id {
 	FOR_EXPLORE = 1 << 12
 };
 
+enum { OPTIONS_MOST_FOR_RUN = 128 };
+
 struct options {
 	bool help, json, private, lazy;
 	const char *fabric, *netdev, *html;
@@ -29,6 +31,9 @@ struct options {
 	size_t forwarded_size;
 	int fds[CONTROL_MAX_FDS];
 	unsigned fd_count;
+
+	/* What `explore` passes on to `run`: "--name=value" each, and then NULL. */
+	char *for_run[OPTIONS_MOST_FOR_RUN + 1];
 
 	char **operands; /* ends with NULL */
 	int operand_count;
@@ -61,6 +66,9 @@ const char *options_forwarded(const struct options *options, const char *name);
 
 /* "100", "64K", "1.5MiB", or death that names the option. K, M, G and T are powers of 1024. */
 uint64_t options_size(const char *option, const char *text);
+
+/* Adds to `for_run`. `value` is NULL for a switch. */
+void options_keep_for_run(struct options *options, const char *name, const char *value);
 
 /* A decimal number from `least` to `most`, or death that names `what`. */
 uint64_t options_number(const char *what, const char *text, uint64_t least, uint64_t most);

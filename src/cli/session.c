@@ -194,6 +194,8 @@ static bool greet(struct session *session)
 		control_close_fd(&session->fd);
 	else if (error)
 		session_fail(session, error);
+	else
+		session->daemon_pid = welcome.daemon_pid;
 	return !error;
 }
 

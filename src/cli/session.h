@@ -19,7 +19,8 @@ struct session {
 	char folder[PATH_MAX];
 	enum device_kind kind;
 	uint64_t outer_run_id; /* of the run on this fabric that we were called in, or 0 */
-	int fd;		       /* -1 if there is no daemon */
+	int daemon_pid;
+	int fd; /* -1 if there is no daemon */
 };
 
 /* Greets the daemon of the fabric that the options mean, or dies. */

@@ -8,15 +8,12 @@
 #include "daemon/fabric.h"
 #include "daemon/tap.h"
 
-/* An MPA frame is written from a timer of its own, and must be first. */
-#define FRAME_LEAD_NS NS_PER_MS
-
 struct outage {
 	struct list link;
 	const struct tap *tap;
 	struct node *node;
 	uint64_t duration_ns;
-	enum { OUTAGE_PLANNED, OUTAGE_DUE, OUTAGE_BEGUN } phase;
+	enum { OUTAGE_PLANNED, OUTAGE_AWAITS_FRAME, OUTAGE_DUE, OUTAGE_BEGUN } phase;
 	struct timer timer;
 };
 
@@ -47,6 +44,12 @@ static void go_on(struct timer *timer)
 
 	if (outage->phase == OUTAGE_BEGUN) {
 		end(outage);
+		return;
+	}
+	/* An MPA frame is written from a timer of its own, which was started after this one. */
+	if (outage->phase == OUTAGE_AWAITS_FRAME) {
+		outage->phase = OUTAGE_DUE;
+		timer_start(&loop_timers, timer, os_now_ns());
 		return;
 	}
 	outage->phase = OUTAGE_BEGUN;
@@ -87,14 +90,13 @@ static bool is_connected(pid_t pid)
 
 void tap_strike_sender(const struct node *node, pid_t pid)
 {
-	uint64_t due_ns = os_now_ns() + (fabric.kind == DEVICE_IWARP ? FRAME_LEAD_NS : 0);
-
 	if (pid > 0 && is_connected(pid))
 		kill(pid, SIGKILL);
 	list_for_each(outage, &outages, struct outage, link) {
 		if (outage->node == node && outage->phase == OUTAGE_PLANNED) {
-			outage->phase = OUTAGE_DUE;
-			timer_start(&loop_timers, &outage->timer, due_ns);
+			outage->phase =
+				fabric.kind == DEVICE_IWARP ? OUTAGE_AWAITS_FRAME : OUTAGE_DUE;
+			timer_start(&loop_timers, &outage->timer, os_now_ns());
 		}
 	}
 }

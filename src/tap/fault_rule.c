@@ -18,20 +18,17 @@
 	(1U << FAULT_DUPLICATE | 1U << FAULT_DELAY | 1U << FAULT_REORDER | 1U << FAULT_CLOSE |     \
 	 1U << FAULT_RESET)
 
-#define ERRNOS(X)                                                                                  \
-	X(ENOMEM)                                                                                  \
-	X(EINVAL)                                                                                  \
-	X(EAGAIN)                                                                                  \
-	X(EBUSY) X(EINTR) X(EIO) X(EPERM) X(EACCES) X(EFAULT) X(ENODEV) X(ENOENT) X(ENOSPC)        \
-		X(ENOBUFS) X(ENOSYS) X(EMFILE) X(EOPNOTSUPP) X(ETIMEDOUT) X(ENETUNREACH)           \
-			X(EHOSTUNREACH)
-#define STATUSES(X)                                                                                \
-	X(RETRY_EXC_ERR)                                                                           \
-	X(RNR_RETRY_EXC_ERR)                                                                       \
-	X(LOC_LEN_ERR)                                                                             \
-	X(LOC_QP_OP_ERR) X(LOC_PROT_ERR) X(LOC_ACCESS_ERR) X(WR_FLUSH_ERR) X(MW_BIND_ERR)          \
-		X(BAD_RESP_ERR) X(REM_INV_REQ_ERR) X(REM_ACCESS_ERR) X(REM_OP_ERR)                 \
-			X(REM_ABORT_ERR) X(RESP_TIMEOUT_ERR) X(FATAL_ERR) X(GENERAL_ERR)
+// clang-format off
+#define ERRNOS(X) \
+	X(ENOMEM) X(EINVAL) X(EAGAIN) X(EBUSY) X(EINTR) X(EIO) X(EPERM) X(EACCES) X(EFAULT) \
+	X(ENODEV) X(ENOENT) X(ENOSPC) X(ENOBUFS) X(ENOSYS) X(EMFILE) X(EOPNOTSUPP) X(ETIMEDOUT) \
+	X(ENETUNREACH) X(EHOSTUNREACH)
+#define STATUSES(X) \
+	X(RETRY_EXC_ERR) X(RNR_RETRY_EXC_ERR) X(LOC_LEN_ERR) X(LOC_QP_OP_ERR) X(LOC_PROT_ERR) \
+	X(LOC_ACCESS_ERR) X(WR_FLUSH_ERR) X(MW_BIND_ERR) X(BAD_RESP_ERR) X(REM_INV_REQ_ERR) \
+	X(REM_ACCESS_ERR) X(REM_OP_ERR) X(REM_ABORT_ERR) X(RESP_TIMEOUT_ERR) X(FATAL_ERR) \
+	X(GENERAL_ERR)
+// clang-format on
 #define AS_WORD(name) #name,
 #define AS_VERB(name) "ibv_" #name,
 #define AS_ERRNO(name) name,
