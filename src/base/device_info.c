@@ -40,3 +40,10 @@ void device_shown_gids(const struct device_info *info, struct device_gid gids[DE
 	memcpy(gids->gid.raw, &guid, ETH_ALEN);
 	gids->ifindex = info->gids->ifindex;
 }
+
+void device_take_port_gid(struct device_info *info, struct gid gid)
+{
+	memset(info->gids, 0, sizeof info->gids);
+	info->gids[0].gid = gid;
+	info->gid_count = 1;
+}

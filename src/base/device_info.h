@@ -103,8 +103,11 @@ static inline bool device_has(const struct device_info *info, uint32_t features)
 
 static inline uint32_t device_gid_table_length(const struct device_info *info)
 {
-	return info->kind == DEVICE_IWARP ? 1 : DEVICE_MAX_GIDS;
+	return info->kind == DEVICE_ROCE ? DEVICE_MAX_GIDS : 1;
 }
+
+/* On InfiniBand the daemon's table has the node's IP addresses, and the port's only this. */
+void device_take_port_gid(struct device_info *info, struct gid gid);
 
 /* The table that programs see. On iWARP that is one entry: a MAC address, and then zeroes. */
 void device_shown_gids(const struct device_info *info, struct device_gid gids[DEVICE_MAX_GIDS]);

@@ -80,7 +80,7 @@ void cm_address_format(const struct cm_address *address, char text[CM_ADDRESS_TE
 	if (address->family == AF_INET) {
 		inet_ntop(AF_INET, address->ip.raw + GID_IPV4_OFFSET, host, sizeof host);
 		snprintf(text, CM_ADDRESS_TEXT_SIZE, "%s:%u", host, address->port);
-	} else if (address->family == AF_INET6) {
+	} else if (address->family == AF_INET6 || address->family == AF_IB) {
 		inet_ntop(AF_INET6, &address->ip, host, sizeof host);
 		snprintf(text, CM_ADDRESS_TEXT_SIZE, "[%s]:%u", host, address->port);
 	} else {

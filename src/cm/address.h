@@ -1,4 +1,4 @@
-/* An IP address and port, as the rdma_cm layer keeps them. Plain data. */
+/* An IP address and port, or a GID and service id, as the rdma_cm layer keeps them. Plain data. */
 #pragma once
 
 #include <netinet/in.h>
@@ -13,13 +13,19 @@ enum { CM_ADDRESS_TEXT_SIZE = INET6_ADDRSTRLEN + 8 };
 struct cm_address {
 	struct gid ip;	   /* an IPv4 address is mapped into IPv6, its wildcard too */
 	uint32_t scope_id; /* the interface, for a link-local IPv6 address */
-	uint16_t family;   /* AF_INET, AF_INET6 or AF_UNSPEC */
+	uint16_t family;   /* AF_INET, AF_INET6, AF_IB or AF_UNSPEC */
 	uint16_t port;	   /* in host order */
+	/* With AF_IB, `ip` is a GID and `port` the end of the service id. */
+	struct cm_native_address {
+		uint64_t service_id;
+		uint32_t space_mask; /* which of the 32 bits above the port a bind asks for */
+		uint32_t pkey;
+	} native;
 };
 
 /*
  * `size` bytes of a sockaddr, which need not be aligned. Fails with -EAFNOSUPPORT for a family
- * other than the three above, and with -EINVAL if there are too few bytes for the family.
+ * other than AF_INET, AF_INET6 and AF_UNSPEC, and with -EINVAL if there are too few bytes for the family.
  */
 MUST_USE int cm_address_from_sockaddr(struct cm_address *address, const void *sockaddr,
 				      size_t size);

@@ -70,3 +70,10 @@ int cm_adapter_gid_index(const struct cm_adapter *adapter, const struct gid *gid
 			return i;
 	return -ENOENT;
 }
+
+uint16_t cm_adapter_pkey_index(const struct cm_adapter *adapter, uint16_t pkey)
+{
+	int index = adapter->port ? port_pkey_index(adapter->port, pkey) : 0;
+
+	return (uint16_t)MAX_OF(index, 0);
+}

@@ -32,6 +32,12 @@ struct cm_node {
 	struct cm_counters counters;
 };
 
+/* See cm/sa_client.h. */
+struct sa_client {
+	uint32_t agent_id, last_tid; /* the halves of a transaction id */
+	struct list requests, groups;
+};
+
 struct cm_adapter {
 	struct object object; /* the parent of connections */
 	struct ref in_node;
@@ -39,6 +45,8 @@ struct cm_adapter {
 	struct cm_node *node;
 	const struct device_info *info;
 	bool has_alternate_paths; /* else LAP and APR are dropped, as Linux does on RoCE */
+	const struct port_table *port; /* NULL but on an InfiniBand subnet */
+	struct sa_client sa;
 };
 
 static inline void *cm_allocate(struct cm_node *node, size_t size)
@@ -69,6 +77,9 @@ void cm_trace(const struct cm_node *node, const struct cm_trace *trace);
 
 /* Counts something that `input` ran into, and traces it. */
 void cm_remark(struct cm_node *node, enum cm_counter what, const char *input, uint64_t owner);
+
+/* The index of the port's key for that partition, or else 0. */
+uint16_t cm_adapter_pkey_index(const struct cm_adapter *adapter, uint16_t pkey);
 
 /* Where `gid` is in the adapter's table, or -ENOENT. */
 int cm_adapter_gid_index(const struct cm_adapter *adapter, const struct gid *gid);

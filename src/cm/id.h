@@ -28,6 +28,7 @@ enum cm_event_type {
 	CM_EVENT_ADDR_RESOLVED = 0,
 	CM_EVENT_ADDR_ERROR = 1,
 	CM_EVENT_ROUTE_RESOLVED = 2,
+	CM_EVENT_ROUTE_ERROR = 3,
 	CM_EVENT_CONNECT_REQUEST = 4,
 	CM_EVENT_CONNECT_RESPONSE = 5, /* librdmacm readies the QP, if any, and says ESTABLISHED */
 	CM_EVENT_CONNECT_ERROR = 6,
@@ -36,6 +37,7 @@ enum cm_event_type {
 	CM_EVENT_ESTABLISHED = 9,
 	CM_EVENT_DISCONNECTED = 10,
 	CM_EVENT_MULTICAST_JOIN = 12,
+	CM_EVENT_MULTICAST_ERROR = 13,
 	CM_EVENT_TIMEWAIT_EXIT = 15,
 };
 
@@ -56,7 +58,7 @@ struct cm_event {
 	/* With param.qp_num, where to send datagrams: for ESTABLISHED on a UD id, and a join. */
 	uint32_t qkey;
 	struct ib_uverbs_ah_attr ah_attr;
-	uint32_t membership; /* MULTICAST_JOIN: the handle given to cm_id_join() */
+	uint32_t membership; /* MULTICAST_JOIN and _ERROR: the handle given to cm_id_join() */
 };
 
 /* What a program may ask about an id. It changes only in a call on the id or with an event. */
@@ -106,8 +108,8 @@ MUST_USE int cm_id_bind(struct cm_id *id, const struct cm_address *address);
 MUST_USE int cm_id_resolve_addr(struct cm_id *id, const struct cm_address *source,
 				const struct cm_address *destination);
 
-/* ROUTE_RESOLVED follows either of these. */
-MUST_USE int cm_id_resolve_route(struct cm_id *id);
+/* ROUTE_RESOLVED follows either of these. On a subnet the first asks the SA: ROUTE_ERROR may. */
+MUST_USE int cm_id_resolve_route(struct cm_id *id, uint32_t timeout_ms);
 MUST_USE int cm_id_set_path(struct cm_id *id, const struct cm_path *path);
 
 /* The backlog counts requests not yet fetched. Out of range, it is CM_BACKLOG_MAX. */
@@ -139,9 +141,11 @@ MUST_USE int cm_id_notify(struct cm_id *id, enum ibv_event_type event);
 
 /*
  * MULTICAST_JOIN follows. The caller picks `membership`, unique among this id's.
- * -ENOSYS on iWARP.
+ * -ENOSYS on iWARP. On a subnet MULTICAST_ERROR may come in its place or after it, and the
+ * membership must still be left.
  */
-MUST_USE int cm_id_join(struct cm_id *id, const struct cm_address *group, uint32_t membership);
+MUST_USE int cm_id_join(struct cm_id *id, const struct cm_address *group, uint32_t membership,
+			bool send_only);
 /* -ENOENT if there is none. Destroying the id leaves every group. */
 MUST_USE int cm_id_leave(struct cm_id *id, uint32_t membership);
 

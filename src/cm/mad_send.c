@@ -7,6 +7,7 @@ static void pack(struct cm_packet *packet, const struct mad_peer *peer, const st
 {
 	packet->source = peer->local;
 	packet->destination = peer->remote;
+	packet->peer = peer->route;
 	cm_mad_encode(mad, packet->mad);
 }
 

@@ -9,11 +9,18 @@
 #pragma once
 
 #include "cm/core.h"
+#include "cm/path.h"
 
 /* The two ends of an exchange. */
 struct mad_peer {
 	struct gid local, remote;
+	struct cm_local_route route;
 };
+
+static inline struct mad_peer mad_peer_at(const struct cm_path *path)
+{
+	return (struct mad_peer){ path->sgid, path->dgid, { path->dlid, path->pkey, path->sl } };
+}
 
 struct mad_request {
 	struct cm_adapter *adapter;

@@ -5,6 +5,7 @@
 #include "cm/ib/conn.h"
 #include "cm/id/state.h"
 #include "cm/iw/conn.h"
+#include "cm/sa/state.h"
 
 enum { MAX_RETRIES = 15 }; /* the most that a REQ can name, and what Linux's rdma_cm asks for */
 
@@ -79,6 +80,7 @@ void cm_node_destroy(struct cm_node *node)
 	iw_cm_forget_all(node);
 	cm_id_discard_all(node);
 	list_for_each_safe(adapter, &node->adapters, struct cm_adapter, link) {
+		sa_groups_forget(adapter);
 		list_remove(&adapter->link);
 		object_destroy(&adapter->object);
 	}
@@ -99,6 +101,8 @@ int cm_adapter_create(struct cm_node *node, const struct device_info *info,
 		return -ENOMEM;
 	adapter->node = node;
 	adapter->info = info;
+	list_init(&adapter->sa.requests);
+	list_init(&adapter->sa.groups);
 	adapter->has_alternate_paths = info->kind != DEVICE_ROCE;
 	object_init(&adapter->object, &adapter_type, node->config.registry, info->index);
 
@@ -111,6 +115,13 @@ int cm_adapter_create(struct cm_node *node, const struct device_info *info,
 	list_append(&node->adapters, &adapter->link);
 	*created = adapter;
 	return 0;
+}
+
+void cm_adapter_set_port(struct cm_adapter *adapter, const struct port_table *port,
+			 uint32_t agent_id)
+{
+	adapter->port = port;
+	adapter->sa.agent_id = agent_id;
 }
 
 const struct device_info *cm_adapter_info(const struct cm_adapter *adapter)

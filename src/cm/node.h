@@ -13,6 +13,7 @@
 
 #include "base/device_info.h"
 #include "base/object.h"
+#include "base/subnet_tables.h"
 #include "base/timer.h"
 #include "cm/address.h"
 #include "wire/cm_mad.h"
@@ -35,9 +36,16 @@ struct cm_memory {
 /* calloc() and free(). */
 extern const struct cm_memory cm_heap;
 
+/* On InfiniBand, how a MAD goes to the other port or came from it. */
+struct cm_local_route {
+	uint16_t lid, pkey;
+	uint16_t sl;
+};
+
 /* A MAD on its way between the QP 1 of two adapters, which may be the same one. */
 struct cm_packet {
 	struct gid source, destination;
+	struct cm_local_route peer;
 	uint8_t mad[MAD_SIZE];
 };
 
@@ -50,7 +58,7 @@ struct cm_trace {
 	const char *remark;    /* "duplicate", "stale", "backlog_full"; NULL for a plain step */
 };
 
-/* Each callback's first argument is cm_config.context. Only `trace` may be NULL. */
+/* Each callback's first argument is cm_config.context. `trace` may be NULL. */
 struct cm_host {
 	uint64_t (*now_ns)(void *context);
 
@@ -62,6 +70,13 @@ struct cm_host {
 	 */
 	void (*send_mad)(void *context, struct cm_adapter *adapter, const struct cm_packet *packet,
 			 uint64_t owner, struct mad_send *send);
+
+	/*
+	 * Only for an adapter on a subnet. Sends a request to the port's manager, or loses it. An
+	 * answer within `wait_ns` is for cm_adapter_receive_from_sa(), but not from inside the call.
+	 */
+	void (*send_to_sa)(void *context, struct cm_adapter *adapter, const uint8_t mad[MAD_SIZE],
+			   uint64_t owner, uint64_t wait_ns);
 
 	/*
 	 * A local QP number is held from its first use in a REQ or REP until the timewait of the
@@ -125,6 +140,16 @@ void cm_node_set_speedup(struct cm_node *node, uint32_t speedup);
 MUST_USE int cm_adapter_create(struct cm_node *node, const struct device_info *info,
 			       struct cm_adapter **adapter);
 const struct device_info *cm_adapter_info(const struct cm_adapter *adapter);
+
+/*
+ * Puts a new adapter on an InfiniBand subnet. `port` outlives the node. `agent_id` is the high half
+ * of the transaction ids of its SA client.
+ */
+void cm_adapter_set_port(struct cm_adapter *adapter, const struct port_table *port,
+			 uint32_t agent_id);
+/* `events` has bit N for each enum port_event N. */
+void cm_adapter_port_changed(struct cm_adapter *adapter, unsigned events);
+void cm_adapter_receive_from_sa(struct cm_adapter *adapter, const uint8_t mad[MAD_SIZE]);
 
 /* Takes a packet whose MAD has `size` bytes. Anything may be in it. */
 void cm_adapter_receive(struct cm_adapter *adapter, const struct cm_packet *packet, size_t size);

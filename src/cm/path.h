@@ -1,7 +1,7 @@
 /* The way from one port to another, seen from the first: a path record in host order. */
 #pragma once
 
-#include "base/gid.h"
+#include "wire/sa.h"
 
 struct cm_path {
 	struct gid sgid, dgid;
@@ -13,3 +13,10 @@ struct cm_path {
 	uint8_t mtu_code, rate;
 	uint8_t packet_life_time; /* a timeout code */
 };
+
+struct cm_path cm_path_of_record(const struct path_record *record);
+struct cm_path cm_path_of_group(const struct member_record *group);
+struct path_record cm_path_to_record(const struct cm_path *path);
+
+/* Whether a QP could take its MTU and its packet lifetime. */
+bool cm_path_is_usable(const struct cm_path *path);

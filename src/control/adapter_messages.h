@@ -23,6 +23,7 @@ enum adapter_message {
 	ADAPTER_LINK_UP,
 	ADAPTER_LINK_DOWN,
 	ADAPTER_CHANGED, /* the body is the new struct device_info */
+	ADAPTER_PORT_EVENTS, /* on ib: a uint32_t with bit N for each enum port_event N */
 	ADAPTER_REVIEW,	 /* any destination may have come into reach or gone out of it */
 };
 
@@ -42,9 +43,10 @@ struct adapter_attach {
 	uint32_t index;
 };
 
-/* Comes with the node's board and, if a socket was offered, the slot's bound one. */
+/* Comes with the node's board, and then the slot's bound socket or the subnet's tables. */
 struct adapter_attached {
 	uint32_t slot;
+	uint8_t subnet_port;
 	uint64_t qpn_seed;
 	struct device_info info;
 };

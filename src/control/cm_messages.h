@@ -64,9 +64,10 @@ struct cm_sockets {
 struct cm_command {
 	struct cm_origin id;
 	enum cm_operation operation;
-	/* The option, backlog, reason, asynchronous event or membership. */
+	/* The option, timeout, backlog, reason, asynchronous event or membership. */
 	uint32_t number;
 	uint8_t round; /* how often it has been sent again with sockets */
+	bool send_only; /* of a join */
 	union {
 		int option_value;
 		struct {

@@ -210,7 +210,7 @@ static int perform(const struct entry *entry, const struct cm_command *command)
 	case CM_DO_RESOLVE_ADDR:
 		return cm_id_resolve_addr(id, &command->source, &command->destination);
 	case CM_DO_RESOLVE_ROUTE:
-		return cm_id_resolve_route(id);
+		return cm_id_resolve_route(id, command->number);
 	case CM_DO_SET_PATH:
 		return cm_id_set_path(id, &command->path);
 	case CM_DO_LISTEN:
@@ -232,7 +232,7 @@ static int perform(const struct entry *entry, const struct cm_command *command)
 	case CM_DO_NOTIFY:
 		return cm_id_notify(id, command->number);
 	case CM_DO_JOIN:
-		return cm_id_join(id, &command->destination, command->number);
+		return cm_id_join(id, &command->destination, command->number, command->send_only);
 	case CM_DO_LEAVE:
 		return cm_id_leave(id, command->number);
 	default:

@@ -27,12 +27,13 @@ static uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t size)
 	return hash;
 }
 
-/* An EUI-64 under our vendor id. */
+/* An EUI-64 under our vendor id. A subnet ends at this machine, so there the name is enough. */
 static uint64_t derive_guid(const struct node_identity *id)
 {
 	uint64_t hash = hash_bytes(0, id->name, strlen(id->name));
 
-	hash = hash_bytes(hash, &id->address, sizeof id->address);
+	if (fabric.kind != DEVICE_IB)
+		hash = hash_bytes(hash, &id->address, sizeof id->address);
 	return (uint64_t)DEVICE_VENDOR_ID << GUID_VENDOR_SHIFT | hash >> (64 - GUID_VENDOR_SHIFT);
 }
 

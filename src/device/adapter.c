@@ -6,6 +6,7 @@
 #include "base/shared_memory.h"
 #include "control/place.h"
 #include "device/adapter_internal.h"
+#include "transport/subnet.h"
 
 #define EXIT_PATIENCE_NS (20 * NS_PER_MS)
 
@@ -45,6 +46,16 @@ static const struct hca_host host = {
 	.stop_timer = progress_stop_timer,
 };
 
+static int plug_into_subnet(struct adapter *adapter, int tables_fd, uint8_t port)
+{
+	const struct subnet_tables *tables = shared_memory_map(tables_fd, sizeof *tables, false);
+
+	if (!tables)
+		return -ENOMEM;
+	subnet_plug(&adapter->hca, tables, port);
+	return 0;
+}
+
 /* Sets the transport and the network port up as the daemon's answer says. */
 static int start(struct adapter *adapter, const struct adapter_attached *attached,
 		 struct control_message *reply)
@@ -60,6 +71,8 @@ static int start(struct adapter *adapter, const struct adapter_attached *attache
 		lazy_start(&adapter->lazy, &adapter->hca, strtoull(lazy_seed, NULL, 10));
 	if (attached->info.kind == DEVICE_IWARP)
 		error = tcp_port_open(&adapter->tcp);
+	else if (attached->info.kind == DEVICE_IB)
+		error = plug_into_subnet(adapter, reply->fds[1], attached->subnet_port);
 	else if (attached->info.netdev &&
 		 !(error = udp_port_open(&adapter->udp, &adapter->hca, reply->fds[1])))
 		control_take_fd(reply, 1);
@@ -68,6 +81,7 @@ static int start(struct adapter *adapter, const struct adapter_attached *attache
 	if (error) {
 		udp_port_close(&adapter->udp);
 		tcp_port_close(&adapter->tcp);
+		shared_memory_unmap(adapter->hca.subnet, sizeof *adapter->hca.subnet);
 		hca_finish(&adapter->hca);
 	}
 	return error;

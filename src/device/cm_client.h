@@ -64,7 +64,7 @@ MUST_USE int cm_client_accept(struct cm_channel *channel, uint32_t handle, uint6
 			      const struct cm_conn_param *param);
 
 /*
- * Binds to the wildcard of AF_IB, which reserves nothing: RoCE has no route to such an address, so
+ * Off a subnet, binds to the wildcard of AF_IB, which reserves nothing: there is no route to such an address, so
  * every later command that needs one fails with -EAFNOSUPPORT.
  */
 MUST_USE int cm_client_bind_native(struct cm_channel *channel, uint32_t handle);
@@ -79,7 +79,7 @@ MUST_USE int cm_client_inject(struct cm_channel *channel, uint32_t handle, uint3
 
 /* Gives the handle of the membership, whose events will carry `uid`. */
 MUST_USE int cm_client_join(struct cm_channel *channel, uint32_t handle, uint64_t uid,
-			    const struct cm_address *group);
+			    const struct cm_address *group, bool send_only);
 
 /* Gives the number of events that were taken for the membership. */
 MUST_USE int cm_client_leave(struct cm_channel *channel, uint32_t membership);

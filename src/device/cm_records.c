@@ -257,7 +257,8 @@ int cm_records_update(const struct cm_update *update)
 	take_snapshot(record, update);
 	if (!update->has_event)
 		return 0;
-	if (update->event.type == CM_EVENT_MULTICAST_JOIN)
+	if (update->event.type == CM_EVENT_MULTICAST_JOIN ||
+	    update->event.type == CM_EVENT_MULTICAST_ERROR)
 		return queue_join(record, &update->event);
 	return cm_pending_new(record, &update->event) ? 0 : -ENOMEM;
 }

@@ -10,6 +10,7 @@
 
 #include "control/stream_messages.h"
 #include "device/adapter_internal.h"
+#include "transport/subnet.h"
 
 enum { MAX_ROUTES = 8192 };
 
@@ -73,12 +74,34 @@ static void take_change(struct adapter *adapter, const struct device_info *info)
 	struct device_info before = adapter->hca.info;
 
 	adapter->hca.info = *info;
+	if (adapter->hca.subnet) {
+		subnet_follow_gid(&adapter->hca);
+		return;
+	}
 	if (info->gid_count != before.gid_count ||
 	    memcmp(info->gids, before.gids, info->gid_count * sizeof *info->gids) != 0)
 		tell_watchers(adapter, IBV_EVENT_GID_CHANGE);
 	if (info->port_down != before.port_down)
 		tell_watchers(adapter,
 			      info->port_down ? IBV_EVENT_PORT_ERR : IBV_EVENT_PORT_ACTIVE);
+}
+
+static void take_port_events(struct adapter *adapter, uint32_t events)
+{
+	static const enum ibv_event_type types[PORT_EVENT_COUNT] = {
+		[PORT_EVENT_ACTIVE] = IBV_EVENT_PORT_ACTIVE,
+		[PORT_EVENT_ERROR] = IBV_EVENT_PORT_ERR,
+		[PORT_EVENT_LID_CHANGE] = IBV_EVENT_LID_CHANGE,
+		[PORT_EVENT_PKEY_CHANGE] = IBV_EVENT_PKEY_CHANGE,
+		[PORT_EVENT_GID_CHANGE] = IBV_EVENT_GID_CHANGE,
+		[PORT_EVENT_SM_CHANGE] = IBV_EVENT_SM_CHANGE,
+		[PORT_EVENT_REREGISTER] = IBV_EVENT_CLIENT_REREGISTER,
+	};
+
+	subnet_follow_gid(&adapter->hca);
+	for (int event = 0; event < PORT_EVENT_COUNT; event++)
+		if (events & 1U << event)
+			tell_watchers(adapter, types[event]);
 }
 
 /*
@@ -90,6 +113,7 @@ static int read_notice(struct adapter *adapter, int flags)
 	union {
 		struct adapter_link link;
 		struct device_info info;
+		uint32_t port_events;
 		struct stream_start stream;
 	} body;
 	struct control_message notice = CONTROL_BUFFER(&body);
@@ -108,6 +132,8 @@ static int read_notice(struct adapter *adapter, int flags)
 		add_link(adapter, &body.link, &notice);
 	} else if (notice.type == ADAPTER_CHANGED) {
 		take_change(adapter, &body.info);
+	} else if (notice.type == ADAPTER_PORT_EVENTS) {
+		take_port_events(adapter, body.port_events);
 	} else if (notice.type == ADAPTER_REVIEW) {
 		adapter->owes_review = true;
 		routes_forget(adapter);

@@ -5,10 +5,12 @@
 #include <netinet/udp.h>
 #include <stdlib.h>
 
-enum { FLOW_LABEL_MASK = 0xfffff, IPV4_OFFSET = GRH_SIZE - sizeof(struct iphdr) };
+#include "transport/subnet.h"
+
+enum { IPV4_OFFSET = GRH_SIZE - sizeof(struct iphdr) };
 
 /* BTH, DETH and ICRC */
-enum { DATAGRAM_OVERHEAD = 12 + 8 + 4 };
+enum { DATAGRAM_OVERHEAD = 12 + 8 + 4, NEXT_HEADER_BTH = 0x1b };
 
 static const struct object_type ah_type = { "AH", object_free_allocation };
 
@@ -17,6 +19,8 @@ int address_from_attr(struct hca *hca, const struct ibv_ah_attr *attr, struct ad
 	const struct ibv_global_route *route = &attr->grh;
 	struct link_set links;
 
+	if (hca->subnet)
+		return subnet_address_from_attr(attr, address);
 	/* Ethernet has no LIDs, so every address needs its global part. */
 	if (attr->port_num != DEVICE_PORT || !attr->is_global ||
 	    route->sgid_index >= DEVICE_MAX_GIDS)
@@ -82,12 +86,35 @@ static uint16_t ipv4_checksum(const struct iphdr *header)
 	return (uint16_t) ~(sum + (sum >> 16));
 }
 
+static uint16_t transport_size(const struct train *datagram)
+{
+	return (uint16_t)(DATAGRAM_OVERHEAD +
+			  (datagram->flags & TRAIN_IMMEDIATE ? sizeof datagram->immediate : 0) +
+			  align_up(datagram->length, 4));
+}
+
+static void encode_ipv6(uint8_t bytes[GRH_SIZE], const struct grh *grh, uint8_t next_header,
+			uint16_t length)
+{
+	struct ip6_hdr ip;
+
+	ip.ip6_flow = htonl(6U << 28 | (uint32_t)grh->traffic_class << 20 | grh->flow_label);
+	ip.ip6_plen = htons(length);
+	ip.ip6_nxt = next_header;
+	ip.ip6_hlim = grh->hop_limit;
+	memcpy(&ip.ip6_src, &grh->sgid, sizeof grh->sgid);
+	memcpy(&ip.ip6_dst, &grh->dgid, sizeof grh->dgid);
+	memcpy(bytes, &ip, sizeof ip);
+}
+
+void grh_encode_native(uint8_t bytes[GRH_SIZE], const struct grh *grh, const struct train *datagram)
+{
+	encode_ipv6(bytes, grh, NEXT_HEADER_BTH, transport_size(datagram));
+}
+
 void grh_encode(uint8_t bytes[GRH_SIZE], const struct grh *grh, const struct train *datagram)
 {
-	uint16_t udp_length =
-		(uint16_t)(sizeof(struct udphdr) + DATAGRAM_OVERHEAD +
-			   (datagram->flags & TRAIN_IMMEDIATE ? sizeof datagram->immediate : 0) +
-			   align_up(datagram->length, 4));
+	uint16_t udp_length = sizeof(struct udphdr) + transport_size(datagram);
 
 	if (gid_is_ipv4(&grh->dgid)) {
 		struct iphdr ip = { .version = 4,
@@ -104,16 +131,7 @@ void grh_encode(uint8_t bytes[GRH_SIZE], const struct grh *grh, const struct tra
 		memset(bytes, 0, IPV4_OFFSET);
 		memcpy(bytes + IPV4_OFFSET, &ip, sizeof ip);
 	} else {
-		struct ip6_hdr ip;
-
-		ip.ip6_flow =
-			htonl(6U << 28 | (uint32_t)grh->traffic_class << 20 | grh->flow_label);
-		ip.ip6_plen = htons(udp_length);
-		ip.ip6_nxt = IPPROTO_UDP;
-		ip.ip6_hlim = grh->hop_limit;
-		memcpy(&ip.ip6_src, &grh->sgid, sizeof grh->sgid);
-		memcpy(&ip.ip6_dst, &grh->dgid, sizeof grh->dgid);
-		memcpy(bytes, &ip, sizeof ip);
+		encode_ipv6(bytes, grh, IPPROTO_UDP, udp_length);
 	}
 }
 

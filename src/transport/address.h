@@ -3,10 +3,16 @@
 
 #include "transport/memory.h"
 
+enum { FLOW_LABEL_MASK = 0xfffff };
+
 struct address {
 	struct gid dgid;
 	uint32_t flow_label;
 	uint8_t sgid_index, hop_limit, traffic_class;
+	/* On InfiniBand, where the fields above count only with a GRH. */
+	uint8_t sl, path_bits;
+	bool has_grh;
+	uint16_t dlid;
 };
 
 /* Checks what a program gave. Fails with -ENETUNREACH if the fabric has no such destination. */
@@ -33,6 +39,8 @@ struct grh {
 
 /* The length of `datagram` does not count this header yet. */
 void grh_encode(uint8_t bytes[GRH_SIZE], const struct grh *grh, const struct train *datagram);
+/* The same on InfiniBand. */
+void grh_encode_native(uint8_t bytes[GRH_SIZE], const struct grh *grh, const struct train *datagram);
 /* Returns false if the bytes are neither kind of header. */
 MUST_USE bool grh_decode(struct grh *grh, const uint8_t bytes[GRH_SIZE]);
 

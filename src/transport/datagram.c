@@ -1,6 +1,7 @@
 #include "transport/datagram.h"
 
 #include "transport/receive.h"
+#include "transport/subnet.h"
 
 enum {
 	/* Cards report the kind of RoCE packet in a completion's SL, and UCX depends on it. */
@@ -29,10 +30,14 @@ static struct train describe(const struct qp *qp, const struct send_wqe *wqe, bo
 	};
 }
 
-static void write_header(uint8_t header[GRH_SIZE], const struct qp *qp,
-			 const struct address *address, const struct train *train)
+/* Writes the network header, and gives the links that lead to the address. */
+static struct link_set address_datagram(const struct qp *qp, const struct address *address,
+					struct train *train, uint8_t header[GRH_SIZE])
 {
+	struct link_set to;
 
+	if (qp->hca->subnet)
+		return subnet_address_datagram(qp, address, train, header);
 	grh_encode(header,
 		   &(struct grh){ .sgid = qp->hca->info.gids[address->sgid_index].gid,
 				  .dgid = address->dgid,
@@ -40,6 +45,14 @@ static void write_header(uint8_t header[GRH_SIZE], const struct qp *qp,
 				  .hop_limit = address->hop_limit,
 				  .traffic_class = address->traffic_class },
 		   train);
+	if (qp->hca->host->find_links(qp->hca, &address->dgid, train->dest_qpn, &to))
+		to.count = 0;
+	return to;
+}
+
+static bool goes_by(const struct hca *hca, const struct address *to, const struct link *link)
+{
+	return likely(!lid_is_multicast(to->dlid)) || subnet_copies_by(hca, to->dlid, link);
 }
 
 COLD static void send_tapped(struct qp *qp, struct link_set to, struct tapped_train tapped)
@@ -60,8 +73,8 @@ COLD static void send_tapped(struct qp *qp, struct link_set to, struct tapped_tr
 enum send_step datagram_send(struct qp *qp, const struct send_wqe *wqe)
 {
 	struct hca *hca = qp->hca;
-	const struct gid *dgid = &wqe->datagram.address.dgid;
-	struct train train = describe(qp, wqe, gid_is_multicast(dgid));
+	const struct address *address = &wqe->datagram.address;
+	struct train train = describe(qp, wqe, gid_is_multicast(&address->dgid));
 	uint8_t header[GRH_SIZE];
 	struct link_set to;
 	struct span payload;
@@ -72,16 +85,14 @@ enum send_step datagram_send(struct qp *qp, const struct send_wqe *wqe)
 		requester_fail(qp, IBV_WC_LOC_PROT_ERR);
 		return SEND_PAUSED;
 	}
-	write_header(header, qp, &wqe->datagram.address, &train);
+	to = address_datagram(qp, address, &train, header);
 	train.length += GRH_SIZE;
-	if (hca->host->find_links(hca, dgid, train.dest_qpn, &to))
-		to.count = 0;
 
 	/* A slow receiver holds the sender back, as flow control would. A stalled one loses. */
 	for (uint32_t i = 0; i < to.count; i++) {
 		struct link *link = to.links[i];
 
-		if (!link->ops->has_room(link, train.length) && !link->stalled) {
+		if (goes_by(hca, address, link) && !link->ops->has_room(link, train.length) && !link->stalled) {
 			qp_wait_for(qp, link);
 			return SEND_PAUSED;
 		}
@@ -95,7 +106,7 @@ enum send_step datagram_send(struct qp *qp, const struct send_wqe *wqe)
 		to.count = 0;
 	}
 	for (uint32_t i = 0; i < to.count; i++)
-		if (!to.links[i]->ops->send(to.links[i], &wqe->datagram.address, &train, &payload))
+		if (goes_by(hca, address, to.links[i]) && !to.links[i]->ops->send(to.links[i], address, &train, &payload))
 			hca_counters(hca)->dropped_undeliverable++;
 	requester_finish_unanswered(qp, 1);
 	return SEND_GO_ON;
@@ -114,9 +125,13 @@ static void deliver(struct qp *qp, const struct train *train, const uint8_t *pay
 
 	struct ibv_wc *wc = receive_complete(qp, wqe, train, train->length);
 
-	wc->wc_flags |= IBV_WC_GRH;
 	wc->src_qp = train->datagram.src_qpn & QPN_MASK;
-	wc->sl = payload[0] >> 4 == 6 ? SL_ROCE_V2_IPV6 : SL_ROCE_V2_IPV4;
+	if (qp->hca->subnet) {
+		subnet_describe_sender(qp, train, wc);
+	} else {
+		wc->wc_flags |= IBV_WC_GRH;
+		wc->sl = payload[0] >> 4 == 6 ? SL_ROCE_V2_IPV6 : SL_ROCE_V2_IPV4;
+	}
 	hca_counters(qp->hca)->received_messages++;
 	hca_counters(qp->hca)->received_bytes += train->length - GRH_SIZE;
 }
@@ -129,6 +144,8 @@ void datagram_receive(struct qp *qp, const struct train *train, const uint8_t *p
 	    (train->flags & (TRAIN_ONLY | TRAIN_INVALIDATE)) != TRAIN_ONLY ||
 	    train->length < GRH_SIZE || train->length - GRH_SIZE > qp->max_message)
 		counters->dropped_malformed++;
+	else if (qp->hca->subnet && !subnet_admits(qp, train))
+		counters->dropped_bad_pkey++;
 	else if (train->datagram.qkey != qp->attr.qkey)
 		counters->dropped_bad_qkey++;
 	else if (!receive_is_posted(qp))

@@ -19,6 +19,7 @@ struct hca;
 struct qp;
 struct xrc_request;
 struct xrc_table;
+struct subnet_tables;
 
 /* The links that lead to a destination: one at most, unless it is a multicast group. */
 struct link_set {
@@ -75,6 +76,7 @@ struct key_owner;
 struct hca {
 	const struct hca_host *host;
 	struct published *tables;
+	const struct subnet_tables *subnet; /* NULL but on InfiniBand: see subnet.h */
 	struct qp **qps; /* by QPN index */
 	/* The host may set these before the first object exists. */
 	const struct observer *observer;

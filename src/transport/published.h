@@ -43,6 +43,7 @@ struct gate {
 	uint8_t state;	    /* enum ibv_qp_state */
 	uint8_t mtu;	    /* enum ibv_mtu */
 	uint8_t max_dest_rd_atomic;
+	uint8_t pkey_index;
 	uint32_t pd;
 	uint32_t access;
 	uint32_t peer_qpn;
@@ -93,6 +94,7 @@ enum { COMPLETION_STATUSES = IBV_WC_GENERAL_ERR + 1 };
 
 struct published {
 	_Alignas(CACHE_LINE) uint32_t key_salt, key_unscrambler;
+	uint8_t subnet_port; /* on InfiniBand, the adapter's number in the subnet's tables */
 	_Alignas(2 * CACHE_LINE) struct transport_counters counters;
 	uint64_t failures[COMPLETION_STATUSES]; /* completions, by status */
 	struct gate gates[QPN_INDEXES];

@@ -8,6 +8,7 @@
 #include "transport/receive.h"
 #include "transport/requester.h"
 #include "transport/responder.h"
+#include "transport/subnet.h"
 #include "transport/xrc.h"
 
 /* Numbers go up in small random steps: hard to guess, and not reused for a long time. */
@@ -297,6 +298,7 @@ void qp_publish(struct qp *qp)
 	gate->state = (uint8_t)qp->state;
 	gate->mtu = (uint8_t)qp->attr.path_mtu;
 	gate->max_dest_rd_atomic = qp->attr.max_dest_rd_atomic;
+	gate->pkey_index = (uint8_t)qp->attr.pkey_index;
 	gate->pd = qp->pd;
 	gate->access = qp->attr.qp_access_flags;
 	gate->peer_qpn = qp->attr.dest_qp_num;
@@ -315,6 +317,8 @@ static struct link *link_to(struct qp *qp, uint32_t number)
 {
 	struct link_set found;
 
+	if (qp->hca->subnet)
+		return subnet_link_of(qp, number);
 	if (gid_is_multicast(&qp->path.dgid) ||
 	    qp->hca->host->find_links(qp->hca, &qp->path.dgid, number, &found))
 		found.count = 0;

@@ -3,6 +3,7 @@
 #include "transport/rdmap/stream.h"
 #include "transport/requester.h"
 #include "transport/responder.h"
+#include "transport/subnet.h"
 
 enum {
 	MAX_TIMER_CODE = 31,
@@ -158,7 +159,7 @@ static bool values_are_legal(const struct qp *qp, const struct ibv_qp_attr *attr
 		uint32_t attribute, value, least, most;
 	} ranges[] = {
 		{ IBV_QP_CUR_STATE, attr->cur_qp_state, qp->state, qp->state },
-		{ IBV_QP_PKEY_INDEX, attr->pkey_index, 0, 0 },
+		{ IBV_QP_PKEY_INDEX, attr->pkey_index, 0, qp->hca->subnet ? SUBNET_PKEYS - 1 : 0 },
 		{ IBV_QP_PORT, attr->port_num, DEVICE_PORT, DEVICE_PORT },
 		{ IBV_QP_ACCESS_FLAGS, attr->qp_access_flags & ~IBV_ACCESS_OPTIONAL_RANGE, 0,
 		  QP_ACCESS },
@@ -250,7 +251,8 @@ static void enter_working_state(struct qp *qp, const struct ibv_qp_attr *attr, u
 	if (mask & (IBV_QP_ACCESS_FLAGS | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_AV))
 		qp_close_gate(qp);
 	store_attributes(qp, attr, mask);
-	if (mask & IBV_QP_AV) {
+	if ((mask & IBV_QP_AV) ||
+	    ((mask & IBV_QP_PKEY_INDEX) && next == IBV_QPS_SQD && qp->type != IBV_QPT_UD)) {
 		list_remove(&qp->in_waiting);
 		qp_find_link(qp);
 	}

@@ -81,6 +81,9 @@ struct train {
 		} remote;
 		struct {
 			uint32_t qkey, src_qpn;
+			/* On InfiniBand. Without a GRH the payload still has room for one. */
+			uint16_t slid, dlid, pkey;
+			uint8_t sl, has_grh;
 		} datagram;
 		uint32_t placed_packets;
 		uint8_t syndrome;

@@ -50,7 +50,7 @@ static struct sim_id *connect_to(struct sim *s, const char *text)
 	const struct cm_address address = at(text, SIM_PORT);
 
 	ok(cm_id_resolve_addr(id->cm, NULL, &address));
-	ok(cm_id_resolve_route(id->cm));
+	ok(cm_id_resolve_route(id->cm, 2000));
 	flush(s);
 	ok(sim_connect(s, id, NULL));
 	wire(s, "A ---REQ--> B");
@@ -231,7 +231,7 @@ static void calls_out_of_order_are_invalid_and_a_failed_lookup_can_be_repeated(v
 	struct sim_id *id = sim_id_create(s, A, CM_SPACE_TCP);
 	const struct cm_address nowhere = at("192.0.2.99", 1), v6 = at("2001:db8::2", 1);
 
-	assert_int_equal(cm_id_resolve_route(id->cm), -EINVAL);
+	assert_int_equal(cm_id_resolve_route(id->cm, 2000), -EINVAL);
 	assert_int_equal(sim_connect(s, id, NULL), -EINVAL);
 	assert_int_equal(cm_id_accept(id->cm, NULL), -EINVAL);
 	assert_int_equal(sim_reject(s, id), -EINVAL);
@@ -292,13 +292,13 @@ static void a_bound_datagram_id_joins_and_leaves_groups(void **state)
 	struct sim_id *id = sim_id_create(s, B, CM_SPACE_UDP), *stream = fresh(s);
 	const struct cm_address group = at("239.1.1.1", 0), unicast = at("192.0.2.1", 0);
 
-	assert_int_equal(cm_id_join(id->cm, &group, 1), -EINVAL);
+	assert_int_equal(cm_id_join(id->cm, &group, 1, false), -EINVAL);
 	ok(bind_to(id, "192.0.2.2", 0));
 	ok(bind_to(stream, "192.0.2.2", 0));
-	assert_int_equal(cm_id_join(stream->cm, &group, 1), -EINVAL);
-	assert_int_equal(cm_id_join(id->cm, &unicast, 1), -EINVAL);
+	assert_int_equal(cm_id_join(stream->cm, &group, 1, false), -EINVAL);
+	assert_int_equal(cm_id_join(id->cm, &unicast, 1, false), -EINVAL);
 	for (uint32_t handle = 1; handle <= 2; handle++) {
-		ok(cm_id_join(id->cm, &group, handle));
+		ok(cm_id_join(id->cm, &group, handle, false));
 
 		const struct cm_event event = expect(s, id, CM_EVENT_MULTICAST_JOIN, 0);
 

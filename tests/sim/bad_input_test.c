@@ -215,7 +215,7 @@ static void lookups_stay_short_among_many_connections(void **state)
 		struct pair p = { .a = sim_id_create(s, A, CM_SPACE_TCP) };
 
 		ok(cm_id_resolve_addr(p.a->cm, NULL, &to));
-		ok(cm_id_resolve_route(p.a->cm));
+		ok(cm_id_resolve_route(p.a->cm, 2000));
 		flush(s);
 		ok(sim_connect(s, p.a, &param));
 		wire(s, "A ---REQ--> B");

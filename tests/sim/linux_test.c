@@ -83,7 +83,7 @@ static void as_the_client_of_rping(void **state)
 	sim_add_adapter(s, A);
 	sim_add_adapter(s, B);
 	ok(cm_id_resolve_addr(id->cm, &from, &to));
-	ok(cm_id_resolve_route(id->cm));
+	ok(cm_id_resolve_route(id->cm, 2000));
 	flush(s);
 	ok(sim_connect(s, id, &rping));
 

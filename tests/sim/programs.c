@@ -189,7 +189,7 @@ int sim_resolve(struct sim_id *id, enum sim_side to)
 	const struct cm_address destination = sim_address(to, 0, AF_INET, SIM_PORT);
 	int error = cm_id_resolve_addr(id->cm, NULL, &destination);
 
-	return error ? error : cm_id_resolve_route(id->cm);
+	return error ? error : cm_id_resolve_route(id->cm, 2000);
 }
 
 uint32_t sim_free_qpn(const struct sim *sim, enum sim_side side)

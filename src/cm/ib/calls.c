@@ -74,7 +74,7 @@ static bool is_usable(const struct cm_path *path)
 int ib_cm_connect(const struct ib_cm_request *request, const struct ib_cm_owner *owner,
 		  struct ib_cm_conn **created)
 {
-	const struct mad_peer peer = { request->path->sgid, request->path->dgid };
+	const struct mad_peer peer = mad_peer_at(request->path);
 	struct ib_cm_conn *conn;
 	struct cm_mad mad;
 

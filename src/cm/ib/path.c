@@ -1,6 +1,9 @@
 /* Paths: on and off the wire, into a QP's attributes, and the alternate one (LAP and APR). */
 #include "cm/ib/conn.h"
 
+/* An adapter takes as many of these bits of its own LID as its LMC says. */
+enum { PATH_BITS = 0x7f };
+
 uint8_t ib_cm_ack_timeout(uint8_t ack_delay, uint8_t packet_life_time)
 {
 	int round_trip = packet_life_time + 1;
@@ -64,9 +67,10 @@ struct ib_uverbs_ah_attr ib_cm_ah_attr(const struct cm_path *path)
 		.grh.hop_limit = path->hop_limit,
 		.grh.traffic_class = path->traffic_class,
 		.dlid = path->dlid,
+		.src_path_bits = (uint8_t)(path->slid & PATH_BITS),
 		.sl = path->sl,
 		.static_rate = path->rate,
-		.is_global = path->hop_limit > 1 || !path->dlid,
+		.is_global = path->hop_limit > 1 || !lid_is_unicast(path->dlid),
 		.port_num = DEVICE_PORT,
 	};
 
@@ -80,6 +84,7 @@ static void fill_init(const struct ib_cm_conn *conn, struct ib_uverbs_qp_attr *a
 	attr->qp_access_flags = IBV_ACCESS_REMOTE_WRITE;
 	if (conn->qp.responder_resources)
 		attr->qp_access_flags |= IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC;
+	attr->pkey_index = cm_adapter_pkey_index(conn->adapter, conn->path.pkey);
 	attr->port_num = DEVICE_PORT;
 }
 
@@ -186,7 +191,7 @@ int ib_cm_migrate(struct ib_cm_conn *conn, const struct cm_mad *mad)
 	(void)mad;
 	if (conn->has_alternate) {
 		conn->path = conn->alternate;
-		conn->peer = (struct mad_peer){ conn->path.sgid, conn->path.dgid };
+		conn->peer = mad_peer_at(&conn->path);
 		conn->has_alternate = false;
 	}
 	return 0;

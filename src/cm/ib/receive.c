@@ -151,7 +151,7 @@ static bool is_from_stranger(const struct ib_cm_conn *conn, const struct mad_pee
 
 void cm_adapter_receive(struct cm_adapter *adapter, const struct cm_packet *packet, size_t size)
 {
-	const struct mad_peer peer = { .local = packet->destination, .remote = packet->source };
+	const struct mad_peer peer = { packet->destination, packet->source, packet->peer };
 	struct ib_cm_conn *conn;
 	struct cm_mad mad;
 

@@ -73,6 +73,15 @@ static void expect_copies(struct ib_cm_conn *conn, uint64_t interval_ns)
 		MAX_OF(conn->remote->remember_ns, interval_ns * (conn->max_retries + 1U));
 }
 
+/* For a message that names none. */
+static void take_lids_of_packet(struct ib_cm_conn *conn)
+{
+	if (conn->path.dlid || !conn->adapter->port)
+		return;
+	conn->path.dlid = conn->peer.route.lid;
+	conn->path.slid = conn->adapter->port->lid;
+}
+
 int ib_cm_take_req(struct ib_cm_conn *conn, const struct cm_mad *mad)
 {
 	const struct cm_mad_req *req = &mad->req;
@@ -85,6 +94,7 @@ int ib_cm_take_req(struct ib_cm_conn *conn, const struct cm_mad *mad)
 	conn->resend_ns = ib_cm_time_ns(req->local_cm_timeout);
 	conn->max_retries = req->max_cm_retries;
 	conn->path = ib_cm_path_from_wire(conn->adapter, &req->primary, req->pkey, req->mtu_code);
+	take_lids_of_packet(conn);
 	conn->has_alternate = req->alternate.local_lid != 0;
 	if (conn->has_alternate)
 		conn->alternate = ib_cm_path_from_wire(conn->adapter, &req->alternate, req->pkey,
@@ -188,11 +198,13 @@ int ib_cm_take_sidr_req(struct ib_cm_conn *conn, const struct cm_mad *mad)
 	const struct cm_mad_path came_by = {
 		.local_gid = conn->peer.remote,
 		.remote_gid = conn->peer.local,
-		.hop_limit = SIDR_HOP_LIMIT,
+		.hop_limit = conn->adapter->port ? 0 : SIDR_HOP_LIMIT,
+		.sl = (uint8_t)conn->peer.route.sl,
 	};
 
 	conn->path = ib_cm_path_from_wire(conn->adapter, &came_by, mad->sidr_req.pkey,
 					  conn->adapter->info->mtu_code);
+	take_lids_of_packet(conn);
 	return 0;
 }
 

@@ -66,6 +66,8 @@ void cm_id_close(struct cm_id *id, bool farewell)
 		cm_id_port(id)->listeners--;
 		protocol->unlisten(id);
 	}
+	if (id->path_query)
+		sa_cancel(id->path_query);
 	cm_id_leave_all(id);
 	cm_id_leave_backlog(id);
 	cm_id_unbind_port(id);

@@ -29,6 +29,8 @@ int cm_id_listen(struct cm_id *id, int backlog)
 
 static bool serves(const struct cm_id *listener, const struct cm_address *local)
 {
+	if (cm_id_is_native(listener))
+		return true;
 	if (!cm_address_is_any(&listener->source))
 		return cm_address_same_host(&listener->source, local);
 	return local->family != AF_UNSPEC &&

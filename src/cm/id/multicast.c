@@ -1,6 +1,7 @@
 /*
  * Multicast memberships. On RoCEv2 a group's GID is its IP address and nobody has to be asked, so
- * a join succeeds at once. Attaching a QP to the group is a verb, and the program's business.
+ * a join succeeds at once. On a subnet it goes to the SA. Attaching a QP to the group is a verb,
+ * and the program's business.
  */
 #include <errno.h>
 
@@ -11,6 +12,7 @@ struct membership {
 	struct ref in_id;
 	struct list link;
 	struct cm_node *node;
+	struct sa_member *member; /* on a subnet, until it fails */
 };
 
 static void free_membership(struct object *object)
@@ -30,13 +32,12 @@ static struct membership *find_membership(const struct cm_id *id, uint32_t handl
 	return NULL;
 }
 
-static void announce_join(struct cm_id *id, const struct gid *group, uint32_t handle)
+static void announce_join(struct cm_id *id, struct cm_path path, uint32_t qkey, uint32_t handle)
 {
-	const struct cm_path path = cm_id_make_path(id, group);
 	const struct cm_event event = {
 		.type = CM_EVENT_MULTICAST_JOIN,
 		.param.qp_num = QPN_MULTICAST,
-		.qkey = CM_UDP_QKEY,
+		.qkey = qkey,
 		.ah_attr = ib_cm_ah_attr(&path),
 		.membership = handle,
 	};
@@ -44,12 +45,42 @@ static void announce_join(struct cm_id *id, const struct gid *group, uint32_t ha
 	cm_id_raise(id, &event);
 }
 
-int cm_id_join(struct cm_id *id, const struct cm_address *group, uint32_t handle)
+static void on_group(void *context, int status, const struct member_record *group)
+{
+	struct membership *membership = context;
+	struct cm_id *id = cm_id_of(membership->in_id.target);
+	uint32_t handle = membership->object.number;
+
+	if (!status) {
+		announce_join(id, cm_path_of_group(group), group->qkey, handle);
+		return;
+	}
+	membership->member = NULL;
+	cm_id_raise(id, &(struct cm_event){ .type = CM_EVENT_MULTICAST_ERROR,
+					    .status = status,
+					    .membership = handle });
+}
+
+static int ask_sa(struct cm_id *id, const struct cm_address *group, bool send_only,
+		  struct membership *membership)
+{
+	struct sa_join join = { .wanted.join_state = send_only ? JOIN_SEND_ONLY_FULL : JOIN_FULL,
+				.owner = id->params.owner,
+				.answer = on_group,
+				.context = membership };
+	int error = cm_id_describe_join(id, group, &join);
+
+	return error ? error : sa_join(id->adapter, &join, &membership->member);
+}
+
+int cm_id_join(struct cm_id *id, const struct cm_address *group, uint32_t handle, bool send_only)
 {
 	if ((id->state != CM_ID_ADDR_BOUND && id->state != CM_ID_ADDR_RESOLVED) || !id->adapter ||
-	    id->params.qp_type != IBV_QPT_UD || !gid_is_multicast(&group->ip) ||
-	    find_membership(id, handle))
+	    id->params.qp_type != IBV_QPT_UD || find_membership(id, handle) ||
+	    (!id->adapter->port && !gid_is_multicast(&group->ip)))
 		return -EINVAL;
+	if (!id->adapter->port && group->family == AF_IB)
+		return -EAFNOSUPPORT;
 	if (id->node->protocol->runs_on_tcp)
 		return -ENOSYS;
 
@@ -63,17 +94,22 @@ int cm_id_join(struct cm_id *id, const struct cm_address *group, uint32_t handle
 	int error =
 		object_attach(&membership->in_id, &id->object, &membership->object, "attachment");
 
+	if (!error && id->adapter->port)
+		error = ask_sa(id, group, send_only, membership);
 	if (error) {
 		object_destroy(&membership->object);
 		return error;
 	}
 	list_append(&id->memberships, &membership->link);
-	announce_join(id, &group->ip, handle);
+	if (!id->adapter->port)
+		announce_join(id, cm_id_make_path(id, &group->ip), CM_UDP_QKEY, handle);
 	return 0;
 }
 
 static void leave(struct membership *membership)
 {
+	if (membership->member)
+		sa_leave(membership->member);
 	list_remove(&membership->link);
 	object_destroy(&membership->object);
 }

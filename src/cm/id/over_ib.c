@@ -31,12 +31,31 @@ static void read_qp(struct cm_conn_param *param, const struct cm_mad_qp *qp)
 	param->srq = qp->srq;
 }
 
+static uint64_t service_id_of(const struct cm_mad *request)
+{
+	return request->kind == CM_MAD_REQ ? request->req.service_id : request->sidr_req.service_id;
+}
+
+static void take_native_addresses(struct cm_id *id, const struct cm_mad *request)
+{
+	id->source = id->destination =
+		(struct cm_address){ .family = AF_IB, .native.pkey = id->path.pkey };
+	id->source.ip = id->path.sgid;
+	id->source.native.service_id = service_id_of(request);
+	id->source.port = (uint16_t)service_id_of(request);
+	id->destination.ip = id->path.dgid;
+}
+
+/* With AF_IB all of a request's private data is the program's. */
+static size_t header_size(const struct cm_id *id)
+{
+	return cm_id_is_native(id) ? 0 : CM_IP_HEADER_SIZE;
+}
+
 /* Both come out as no address if the request has no IP header. */
 static void read_addresses(const struct cm_mad *request, struct cm_address *local,
 			   struct cm_address *remote)
 {
-	uint64_t service_id = request->kind == CM_MAD_REQ ? request->req.service_id
-							  : request->sidr_req.service_id;
 	struct cm_ip_header header;
 
 	*local = *remote = (struct cm_address){ 0 };
@@ -44,7 +63,7 @@ static void read_addresses(const struct cm_mad *request, struct cm_address *loca
 		return;
 	local->family = remote->family = header.ip_version == 4 ? AF_INET : AF_INET6;
 	local->ip = header.destination;
-	local->port = (uint16_t)service_id;
+	local->port = (uint16_t)service_id_of(request);
 	remote->ip = header.source;
 	remote->port = header.source_port;
 }
@@ -82,9 +101,13 @@ static void on_request(struct cm_id *listener, struct ib_cm_conn *conn, const st
 	id->conn = conn;
 	id->adapter = ib_cm_adapter(conn);
 	id->path = *ib_cm_path(conn);
-	read_addresses(mad, &id->source, &id->destination);
-	add_scope(id);
-	read_private_data(&id->request, mad, CM_IP_HEADER_SIZE);
+	if (cm_id_is_native(listener)) {
+		take_native_addresses(id, mad);
+	} else {
+		read_addresses(mad, &id->source, &id->destination);
+		add_scope(id);
+	}
+	read_private_data(&id->request, mad, header_size(id));
 	if (mad->kind == CM_MAD_REQ) {
 		id->has_path = true;
 		read_qp(&id->request, &mad->req.qp);
@@ -205,11 +228,11 @@ static void stop_listening(struct cm_id *id)
 	}
 }
 
-static struct ib_cm_offer make_offer(const struct cm_conn_param *param)
+static struct ib_cm_offer make_offer(const struct cm_id *id, const struct cm_conn_param *param)
 {
 	return (struct ib_cm_offer){
 		.qpn = param->qp_num,
-		.qkey = CM_UDP_QKEY,
+		.qkey = cm_id_qkey(id),
 		.ece_vendor_id = param->ece_vendor_id,
 		.ece_options = param->ece_options,
 		.responder_resources = param->responder_resources,
@@ -232,20 +255,21 @@ static int send_request(struct cm_id *id, const struct cm_conn_param *param)
 	};
 	struct ib_cm_request request = {
 		.adapter = id->adapter,
-		.service_id = cm_ip_service_id(id->params.space, id->destination.port),
+		.service_id = cm_id_service_id(id),
 		.path = &id->path,
 		.qp_type = id->params.qp_type,
 		.retry_count = param->retry_count,
-		.offer = make_offer(param),
+		.offer = make_offer(id, param),
 	};
 	uint8_t data[CM_MAD_PRIVATE_MAX];
 
-	if (param->private_data_len > sizeof data - CM_IP_HEADER_SIZE)
+	if (param->private_data_len > sizeof data - header_size(id))
 		return -EINVAL;
-	cm_ip_header_encode(&header, data);
-	memcpy(data + CM_IP_HEADER_SIZE, param->private_data, param->private_data_len);
+	if (!cm_id_is_native(id))
+		cm_ip_header_encode(&header, data);
+	memcpy(data + header_size(id), param->private_data, param->private_data_len);
 	request.offer.data =
-		(struct ib_cm_data){ data, CM_IP_HEADER_SIZE + (size_t)param->private_data_len };
+		(struct ib_cm_data){ data, header_size(id) + param->private_data_len };
 	return ib_cm_connect(&request, &owner, &id->conn);
 }
 
@@ -259,7 +283,7 @@ static int send_acceptance(struct cm_id *id, const struct cm_conn_param *param)
 	int error;
 
 	if (param) {
-		const struct ib_cm_offer offer = make_offer(param);
+		const struct ib_cm_offer offer = make_offer(id, param);
 
 		error = ib_cm_accept(id->conn, &offer);
 	} else {
@@ -296,10 +320,11 @@ static void qp_attr(const struct cm_id *id, enum ibv_qp_state state, struct ib_u
 	}
 	attr->qp_state = state;
 	attr->port_num = DEVICE_PORT;
+	attr->pkey_index = cm_adapter_pkey_index(id->adapter, id->path.pkey);
 	attr->qp_attr_mask = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT;
 	if (is_datagram(id)) {
 		attr->qp_attr_mask |= IBV_QP_QKEY;
-		attr->qkey = CM_UDP_QKEY;
+		attr->qkey = cm_id_qkey(id);
 	} else {
 		attr->qp_attr_mask |= IBV_QP_ACCESS_FLAGS;
 	}

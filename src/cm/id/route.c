@@ -22,7 +22,10 @@ static void use_gid(struct cm_id *id, uint8_t sgid_index)
 {
 	id->path.sgid = id->adapter->info->gids[sgid_index].gid;
 	id->path.sgid_index = sgid_index;
-	id->path.pkey = DEVICE_PKEY;
+	if (cm_id_is_native(id))
+		id->path.pkey = (uint16_t)id->source.native.pkey;
+	else
+		id->path.pkey = id->adapter->port ? id->adapter->port->pkeys[0] : DEVICE_PKEY;
 }
 
 /* A loopback address may be the node's without being in its table: take one of the same kind. */
@@ -42,17 +45,49 @@ void cm_id_take_adapter(struct cm_id *id, struct cm_adapter *adapter)
 	use_gid(id, gid_index_for(adapter, &id->source.ip));
 }
 
-int cm_id_bind(struct cm_id *id, const struct cm_address *address)
+static bool knows_family(const struct cm_id *id, uint16_t family)
+{
+	return family == AF_INET || family == AF_INET6 ||
+	       (family == AF_IB && cm_node_subnet_adapter(id->node, &(struct gid){ { 0 } }));
+}
+
+static struct cm_adapter *adapter_at(const struct cm_id *id, const struct cm_address *address)
 {
 	const struct cm_config *config = &id->node->config;
+
+	return address->family == AF_IB ? cm_node_subnet_adapter(id->node, &address->ip)
+					: config->host->find_adapter(config->context, address);
+}
+
+/* An AF_IB address names its port space too. */
+static int bind_native_port(struct cm_id *id)
+{
+	enum cm_port_space own = id->params.space;
+	int space = cm_id_native_space(id, &id->source);
+
+	if (space < 0)
+		return space;
+	id->params.space = space;
+
+	int error = cm_id_bind_port(id);
+
+	if (error)
+		id->params.space = own;
+	else
+		id->source.native.service_id = cm_ip_service_id(space, id->source.port);
+	return error;
+}
+
+int cm_id_bind(struct cm_id *id, const struct cm_address *address)
+{
 	struct cm_adapter *adapter = NULL;
 
-	if (address->family != AF_INET && address->family != AF_INET6)
+	if (!knows_family(id, address->family))
 		return -EAFNOSUPPORT;
 	if (id->state != CM_ID_IDLE || lacks_scope(address))
 		return -EINVAL;
 	if (!cm_address_is_any(address)) {
-		adapter = config->host->find_adapter(config->context, address);
+		adapter = adapter_at(id, address);
 		if (!adapter)
 			return -EADDRNOTAVAIL;
 		if (config->host->binds_loosely &&
@@ -60,10 +95,10 @@ int cm_id_bind(struct cm_id *id, const struct cm_address *address)
 			adapter = NULL;
 	}
 	if (!id->options.afonly_set)
-		id->options.afonly = address->family == AF_INET || id->params.v6_only;
+		id->options.afonly = address->family == AF_INET || (address->family == AF_INET6 && id->params.v6_only);
 	id->source = *address;
 
-	int error = cm_id_bind_port(id);
+	int error = cm_id_is_native(id) ? bind_native_port(id) : cm_id_bind_port(id);
 
 	if (error) {
 		id->source = (struct cm_address){ 0 };
@@ -87,7 +122,10 @@ void cm_id_find_route(struct cm_id *id)
 	};
 
 	object_hold(&id->lookup, &id->object, NULL, "route lookup");
-	config->host->find_route(config->context, id, &query);
+	if (cm_id_is_native(id))
+		cm_id_find_native_route(id);
+	else
+		config->host->find_route(config->context, id, &query);
 }
 
 static int bind_for(struct cm_id *id, const struct cm_address *source)
@@ -95,14 +133,16 @@ static int bind_for(struct cm_id *id, const struct cm_address *source)
 	struct cm_address any = cm_address_any(id->destination.family);
 
 	any.scope_id = id->destination.scope_id;
+	any.native.pkey = id->destination.native.pkey;
 	return cm_id_bind(id, source && source->family != AF_UNSPEC ? source : &any);
 }
 
 int cm_id_resolve_addr(struct cm_id *id, const struct cm_address *source,
 		       const struct cm_address *destination)
 {
-	if ((id->state != CM_ID_IDLE && id->state != CM_ID_ADDR_BOUND) ||
-	    (destination->family != AF_INET && destination->family != AF_INET6))
+	if (!knows_family(id, destination->family))
+		return destination->family == AF_IB ? -EAFNOSUPPORT : -EINVAL;
+	if (id->state != CM_ID_IDLE && id->state != CM_ID_ADDR_BOUND)
 		return -EINVAL;
 	id->destination = *destination;
 
@@ -170,7 +210,7 @@ struct cm_path cm_id_make_path(const struct cm_id *id, const struct gid *dgid)
 	return path;
 }
 
-static void take_path(struct cm_id *id, const struct cm_path *path)
+void cm_id_take_path(struct cm_id *id, const struct cm_path *path)
 {
 	id->path = *path;
 	id->has_path = !id->node->protocol->runs_on_tcp;
@@ -178,15 +218,17 @@ static void take_path(struct cm_id *id, const struct cm_path *path)
 	cm_id_raise(id, &(struct cm_event){ .type = CM_EVENT_ROUTE_RESOLVED });
 }
 
-int cm_id_resolve_route(struct cm_id *id)
+int cm_id_resolve_route(struct cm_id *id, uint32_t timeout_ms)
 {
 	if (id->state != CM_ID_ADDR_RESOLVED)
 		return -EINVAL;
+	if (id->adapter->port)
+		return cm_id_query_path(id, timeout_ms);
 
 	struct cm_path path = cm_id_make_path(id, &id->path.dgid);
 
 	path.flow_label = rng_below(&id->node->rng, FLOW_LABELS);
-	take_path(id, &path);
+	cm_id_take_path(id, &path);
 	return 0;
 }
 
@@ -198,10 +240,9 @@ int cm_id_set_path(struct cm_id *id, const struct cm_path *given)
 	struct cm_path path = *given;
 	int sgid_index = cm_adapter_gid_index(id->adapter, &path.sgid);
 
-	if (sgid_index < 0 || !path.mtu_code || path.mtu_code > CM_MTU_CODE_MAX ||
-	    path.packet_life_time > CM_TIMEOUT_CODE_MAX)
+	if (sgid_index < 0 || !cm_path_is_usable(&path))
 		return -EINVAL;
 	path.sgid_index = (uint8_t)sgid_index;
-	take_path(id, &path);
+	cm_id_take_path(id, &path);
 	return 0;
 }

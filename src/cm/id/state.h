@@ -10,12 +10,14 @@
 #include "cm/ib_cm.h"
 #include "cm/id.h"
 #include "cm/iw_cm.h"
+#include "cm/sa_client.h"
 
 enum cm_id_state {
 	CM_ID_IDLE,
 	CM_ID_ADDR_BOUND,
 	CM_ID_ADDR_QUERY,
 	CM_ID_ADDR_RESOLVED,
+	CM_ID_ROUTE_QUERY,
 	CM_ID_ROUTE_RESOLVED,
 	CM_ID_LISTEN,
 	CM_ID_ARRIVING, /* a request that the host has yet to hear of */
@@ -56,6 +58,7 @@ struct cm_id {
 	bool has_path, port_is_chosen;
 	struct ib_cm_conn *conn; /* one of these two at most, by the node's protocol */
 	struct iw_cm_conn *iw_conn;
+	struct sa_query *path_query; /* in ROUTE_QUERY */
 	struct list memberships;
 
 	uint32_t backlog, waiting; /* a listener's */
@@ -158,6 +161,30 @@ void cm_id_find_route(struct cm_id *id);
 
 /* The path from id->path's source to `dgid`. */
 struct cm_path cm_id_make_path(const struct cm_id *id, const struct gid *dgid);
+
+/* Moves to ROUTE_RESOLVED, and says so. */
+void cm_id_take_path(struct cm_id *id, const struct cm_path *path);
+
+/* subnet.c */
+
+static inline bool cm_id_is_native(const struct cm_id *id)
+{
+	return id->source.family == AF_IB;
+}
+
+/* The first adapter on a subnet that has this GID, or any GID if it is a wildcard. Or NULL. */
+struct cm_adapter *cm_node_subnet_adapter(const struct cm_node *node, const struct gid *gid);
+/* The port space in which an AF_IB address is to be bound, or -EINVAL. */
+int cm_id_native_space(const struct cm_id *id, const struct cm_address *address);
+/* What the host does for IP addresses. */
+void cm_id_find_native_route(struct cm_id *id);
+
+uint64_t cm_id_service_id(const struct cm_id *id);
+uint32_t cm_id_qkey(const struct cm_id *id);
+MUST_USE int cm_id_query_path(struct cm_id *id, uint32_t timeout_ms);
+/* Fills in the record and the components. -EINVAL if the address is no group's. */
+MUST_USE int cm_id_describe_join(const struct cm_id *id, const struct cm_address *group,
+				 struct sa_join *join);
 
 /* multicast.c */
 

@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <infiniband/ib.h>
 
+#include "control/connection.h"
 #include "preload/kernel/descriptor.h"
 #include "preload/kernel/rdma_cm_abi.h"
 
@@ -209,6 +210,17 @@ static int bind_ip(const struct request *request)
 	return error ? error : cm_client_call(request->channel, request->bind_ip.id, &command);
 }
 
+/* A process stays on its node, so the daemon is asked once. */
+static bool is_on_subnet(void)
+{
+	static _Atomic int kind = -1;
+	struct device_info devices[CORE_MAX_ADAPTERS];
+
+	if (kind < 0 && control_list_devices(devices) > 0)
+		kind = devices[0].kind;
+	return kind == DEVICE_IB;
+}
+
 /*
  * Unless the AF_IB wildcard can be bound, librdmacm keeps to the older commands, which cannot
  * express a send-only membership.
@@ -220,10 +232,9 @@ static int bind_any(const struct request *request)
 	int error = in->reserved
 			    ? -EINVAL
 			    : rdma_cm_abi_read_address(&command.source, &in->addr, in->addr_size);
-	struct sockaddr_ib native;
 
-	memcpy(&native, &in->addr, sizeof native);
-	if (error == -EAFNOSUPPORT && ib_addr_any(&native.sib_addr))
+	if (!error && command.source.family == AF_IB && cm_address_is_any(&command.source) &&
+	    !is_on_subnet())
 		return cm_client_bind_native(request->channel, in->id);
 	return error ? error : cm_client_call(request->channel, in->id, &command);
 }
@@ -254,10 +265,10 @@ static int resolve_addr(const struct request *request)
 
 static int resolve_route(const struct request *request)
 {
-	return call(request, request->resolve_route.id, CM_DO_RESOLVE_ROUTE, 0);
+	return call(request, request->resolve_route.id, CM_DO_RESOLVE_ROUTE, request->resolve_route.timeout_ms);
 }
 
-/* It asks a subnet administrator, and RoCE has none. */
+/* It asks a subnet administrator for service records. */
 static int resolve_ib_service(const struct request *request)
 {
 	(void)request;
@@ -321,10 +332,9 @@ static int join_ip(const struct request *request)
 
 	return error ? error
 		     : respond_number(request, in->response,
-				      cm_client_join(request->channel, in->id, in->uid, &group));
+				      cm_client_join(request->channel, in->id, in->uid, &group, false));
 }
 
-/* A send-only member differs only in that librdmacm does not attach its QP. */
 static int join(const struct request *request)
 {
 	const struct rdma_ucm_join_mcast *in = &request->join;
@@ -335,7 +345,7 @@ static int join(const struct request *request)
 
 	return error ? error
 		     : respond_number(request, in->response,
-				      cm_client_join(request->channel, in->id, in->uid, &group));
+				      cm_client_join(request->channel, in->id, in->uid, &group, in->join_flags == RDMA_MC_JOIN_FLAG_SENDONLY_FULLMEMBER));
 }
 
 static int leave(const struct request *request)

@@ -71,12 +71,33 @@ int rdma_cm_abi_read_ip(struct cm_address *address, const struct sockaddr_in6 *f
 	return cm_address_from_sockaddr(address, from, sizeof *from);
 }
 
+/* A destination is the whole service id, and a source the part that its mask names. */
+static struct cm_address read_native(const struct __kernel_sockaddr_storage *from)
+{
+	struct sockaddr_ib sockaddr;
+
+	memcpy(&sockaddr, from, sizeof sockaddr);
+
+	uint64_t service_id = be64toh(sockaddr.sib_sid), mask = be64toh(sockaddr.sib_sid_mask);
+	struct cm_address address = {
+		.family = AF_IB,
+		.port = (uint16_t)(service_id & mask),
+		.native = { service_id, (uint32_t)(mask >> 16), be16toh(sockaddr.sib_pkey) },
+	};
+
+	memcpy(&address.ip, &sockaddr.sib_addr, sizeof address.ip);
+	return address;
+}
+
 int rdma_cm_abi_read_address(struct cm_address *address,
 			     const struct __kernel_sockaddr_storage *from, size_t size)
 {
 	if (!size || size != size_of_family(from->ss_family))
 		return -EINVAL;
-	return cm_address_from_sockaddr(address, from, size);
+	if (from->ss_family != AF_IB)
+		return cm_address_from_sockaddr(address, from, size);
+	*address = read_native(from);
+	return 0;
 }
 
 static void unpack_path(struct cm_path *path, const struct ibv_path_record *record)
@@ -202,9 +223,32 @@ static void fill_device(struct rdma_ucm_query_addr_resp *response, const struct 
 	response->pkey = htobe16(id->path.pkey);
 }
 
-static uint16_t fill_ip_address(struct __kernel_sockaddr_storage *to,
+static uint16_t fill_ib_address(struct __kernel_sockaddr_storage *to, const struct gid *gid,
+				uint16_t pkey, uint64_t service_id)
+{
+	struct sockaddr_ib sockaddr = { .sib_family = AF_IB,
+					.sib_pkey = htobe16(pkey),
+					.sib_sid = htobe64(service_id),
+.sib_sid_mask = UINT64_MAX };
+
+	memcpy(&sockaddr.sib_addr, gid, sizeof *gid);
+	memcpy(to, &sockaddr, sizeof sockaddr);
+	return sizeof sockaddr;
+}
+
+static uint64_t service_id_of(const struct cm_address *address, enum cm_port_space space)
+{
+	return address->family == AF_IB ? address->native.service_id
+					: cm_ip_service_id(space, address->port);
+}
+
+static uint16_t fill_address(struct __kernel_sockaddr_storage *to,
 				const struct cm_address *address)
 {
+	if (address->family == AF_IB)
+		return fill_ib_address(to, &address->ip, (uint16_t)address->native.pkey,
+				       address->native.service_id);
+
 	struct sockaddr_in6 sockaddr;
 	size_t size = cm_address_to_sockaddr(address, &sockaddr);
 
@@ -215,20 +259,8 @@ static uint16_t fill_ip_address(struct __kernel_sockaddr_storage *to,
 void rdma_cm_abi_addresses(struct rdma_ucm_query_addr_resp *response, const struct cm_snapshot *id)
 {
 	fill_device(response, id);
-	response->src_size = fill_ip_address(&response->src_addr, &id->source);
-	response->dst_size = fill_ip_address(&response->dst_addr, &id->destination);
-}
-
-static uint16_t fill_ib_address(struct __kernel_sockaddr_storage *to, const struct gid *gid,
-				uint16_t pkey, uint64_t service_id)
-{
-	struct sockaddr_ib sockaddr = { .sib_family = AF_IB,
-					.sib_pkey = htobe16(pkey),
-					.sib_sid = htobe64(service_id) };
-
-	memcpy(&sockaddr.sib_addr, gid, sizeof *gid);
-	memcpy(to, &sockaddr, sizeof sockaddr);
-	return sizeof sockaddr;
+	response->src_size = fill_address(&response->src_addr, &id->source);
+	response->dst_size = fill_address(&response->dst_addr, &id->destination);
 }
 
 void rdma_cm_abi_gids(struct rdma_ucm_query_addr_resp *response, const struct cm_snapshot *id,
@@ -238,9 +270,9 @@ void rdma_cm_abi_gids(struct rdma_ucm_query_addr_resp *response, const struct cm
 
 	fill_device(response, id);
 	response->src_size = fill_ib_address(&response->src_addr, &path->sgid, path->pkey,
-					     cm_ip_service_id(space, id->source.port));
+					     service_id_of(&id->source, space));
 	response->dst_size = fill_ib_address(&response->dst_addr, &path->dgid, path->pkey,
-					     cm_ip_service_id(space, id->destination.port));
+					     service_id_of(&id->destination, space));
 }
 
 static uint8_t exactly(uint8_t value)
@@ -253,7 +285,7 @@ void rdma_cm_abi_path(struct ib_path_rec_data *response, const struct cm_snapsho
 {
 	const struct cm_path *path = &id->path;
 	struct ibv_path_record record = {
-		.service_id = htobe64(cm_ip_service_id(space, id->destination.port)),
+		.service_id = htobe64(service_id_of(&id->destination, space)),
 		.dlid = htobe16(path->dlid),
 		.slid = htobe16(path->slid),
 		.flowlabel_hoplimit =

@@ -14,7 +14,7 @@ void rdma_cm_abi_read_param(struct cm_conn_param *param, const struct rdma_ucm_c
 /* The value of the RDMA_OPTION_ID option that `command->number` names. */
 MUST_USE int rdma_cm_abi_read_option(struct cm_command *command, const void *value, size_t size);
 
-/* -EINVAL unless `size` is the family's, and -EAFNOSUPPORT for AF_IB. */
+/* -EINVAL unless `size` is the family's. */
 MUST_USE int rdma_cm_abi_read_address(struct cm_address *address,
 				      const struct __kernel_sockaddr_storage *from, size_t size);
 /* The older commands have room for IP addresses only, and give no size. */

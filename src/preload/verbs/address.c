@@ -35,16 +35,23 @@ EXPORT int ibv_init_ah_from_wc(struct ibv_context *context, uint8_t port_num, st
 			       struct ibv_grh *grh, struct ibv_ah_attr *ah_attr)
 {
 	struct adapter *adapter = adapter_behind(context);
+	bool has_grh = wc->wc_flags & IBV_WC_GRH;
 	struct grh header;
 
-	if (port_num != DEVICE_PORT || !(wc->wc_flags & IBV_WC_GRH) ||
-	    !grh_decode(&header, (const uint8_t *)grh))
+	if (port_num != DEVICE_PORT ||
+	    (has_grh ? !grh_decode(&header, (const uint8_t *)grh) : !adapter->hca.subnet))
 		return verb_status(-EINVAL);
+	*ah_attr = (struct ibv_ah_attr){ .port_num = DEVICE_PORT };
 	adapter_enter(adapter);
 
-	int error = address_of_sender(&adapter->hca.info, &header, ah_attr);
+	int error = has_grh ? address_of_sender(&adapter->hca.info, &header, ah_attr) : 0;
 
 	adapter_leave(adapter);
+	if (adapter->hca.subnet) {
+		ah_attr->dlid = wc->slid;
+		ah_attr->sl = wc->sl;
+		ah_attr->src_path_bits = wc->dlid_path_bits;
+	}
 	return verb_status(error);
 }
 

@@ -3,6 +3,7 @@
 
 #include "preload/verbs/face.h"
 #include "transport/datagram.h"
+#include "transport/subnet.h"
 
 enum {
 	INIT_ATTRIBUTES = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_XRCD |
@@ -171,12 +172,15 @@ EXPORT int ibv_query_qp_data_in_order(struct ibv_qp *qp, enum ibv_wr_opcode op, 
 	return 0;
 }
 
-static int change_membership(struct ibv_qp *qp, const union ibv_gid *gid,
+static int change_membership(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid,
 			     int (*change)(struct qp *qp, const struct gid *gid))
 {
 	struct face_qp *face = face_qp_of(qp);
 	struct gid group;
 
+	/* Ethernet has no LIDs. */
+	if (face->qp->hca->subnet && !lid_is_multicast(lid))
+		return verb_result(refusal(-EINVAL, "%#x is not a multicast LID", lid));
 	memcpy(&group, gid, sizeof group);
 	adapter_enter(face->handle.adapter);
 	adapter_drive(face->handle.adapter);
@@ -188,21 +192,18 @@ static int change_membership(struct ibv_qp *qp, const union ibv_gid *gid,
 			      &face->handle, error);
 }
 
-/* Ethernet has no LIDs. */
 EXPORT int ibv_attach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
 {
 	if (verb_fault(adapter_behind(qp->context), ibv_attach_mcast))
 		return errno;
-	(void)lid;
-	return change_membership(qp, gid, multicast_attach);
+	return change_membership(qp, gid, lid, multicast_attach);
 }
 
 EXPORT int ibv_detach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
 {
 	if (verb_fault(adapter_behind(qp->context), ibv_detach_mcast))
 		return errno;
-	(void)lid;
-	return change_membership(qp, gid, multicast_detach);
+	return change_membership(qp, gid, lid, multicast_detach);
 }
 
 void qp_set_ops(struct verbs_context *verbs)

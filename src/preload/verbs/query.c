@@ -2,6 +2,7 @@
 #include <endian.h>
 
 #include "preload/verbs/face.h"
+#include "transport/subnet.h"
 
 /* verbs.h makes the exported name a macro. */
 #undef ibv_query_port
@@ -9,8 +10,6 @@
 enum {
 	WIDTH_4X = 2,
 	SPEED_EDR = 32,
-	PHYSICAL_DISABLED = 3,
-	PHYSICAL_LINK_UP = 5,
 	/* ibv_query_gid_type() has its own numbers. */
 	SYSFS_GID_TYPE_ROCE_V2 = 1,
 };
@@ -27,6 +26,29 @@ static bool is_iwarp(struct ibv_context *context)
 	return device_info_of(context->device)->kind == DEVICE_IWARP;
 }
 
+static bool is_roce(struct ibv_context *context)
+{
+	return device_info_of(context->device)->kind == DEVICE_ROCE;
+}
+
+/* NULL but on InfiniBand. It is read without the adapter's lock. */
+static const struct port_table *subnet_port_of(struct ibv_context *context)
+{
+	const struct hca *hca = &adapter_behind(context)->hca;
+
+	return hca->subnet ? subnet_own_port(hca) : NULL;
+}
+
+static uint16_t pkey_table_length(struct ibv_context *context)
+{
+	return subnet_port_of(context) ? SUBNET_PKEYS : is_roce(context);
+}
+
+static uint16_t pkey_at(struct ibv_context *context, int index)
+{
+	return subnet_port_of(context) ? subnet_port_of(context)->pkeys[index] : DEVICE_PKEY;
+}
+
 static void keep_to_iwarp(struct ibv_device_attr *attr)
 {
 	attr->device_cap_flags &= ~(IBV_DEVICE_BAD_QKEY_CNTR | IBV_DEVICE_CURR_QP_STATE_MOD |
@@ -34,7 +56,6 @@ static void keep_to_iwarp(struct ibv_device_attr *attr)
 	attr->max_sge_rd = 1;
 	attr->max_mcast_grp = attr->max_mcast_qp_attach = attr->max_total_mcast_qp_attach = 0;
 	attr->max_ah = 0;
-	attr->max_pkeys = 0;
 	attr->local_ca_ack_delay = 0;
 }
 
@@ -75,13 +96,15 @@ EXPORT int ibv_query_device(struct ibv_context *context, struct ibv_device_attr 
 		.max_srq = (int)limits->max_srq,
 		.max_srq_wr = (int)limits->max_srq_wr,
 		.max_srq_sge = (int)limits->max_srq_sge,
-		.max_pkeys = 1,
+		.max_pkeys = pkey_table_length(context),
 		.local_ca_ack_delay = DEVICE_ACK_DELAY,
 		.phys_port_cnt = 1,
 	};
 	features_report(info, attr);
 	if (is_iwarp(context))
 		keep_to_iwarp(attr);
+	if (subnet_port_of(context))
+		attr->device_cap_flags |= IBV_DEVICE_BAD_PKEY_CNTR | IBV_DEVICE_PORT_ACTIVE_EVENT;
 	return 0;
 }
 
@@ -101,6 +124,20 @@ static int query_device_ex(struct ibv_context *context,
 	return 0;
 }
 
+static void describe_subnet_port(const struct port_table *port, struct ibv_port_attr *attr)
+{
+	attr->link_layer = IBV_LINK_LAYER_INFINIBAND;
+	attr->state = port->state;
+	attr->phys_state = port->physical_state;
+	attr->port_cap_flags = port->capabilities;
+	attr->active_mtu = port->mtu_code;
+	attr->lid = port->lid;
+	attr->lmc = port->lmc;
+	attr->sm_lid = port->sm_lid;
+	attr->sm_sl = port->sm_sl;
+	attr->subnet_timeout = port->subnet_timeout;
+}
+
 static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *out,
 		      size_t size)
 {
@@ -110,13 +147,13 @@ static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port
 		.max_mtu = IBV_MTU_4096,
 		.gid_tbl_len = (int)device_gid_table_length(device_info_of(context->device)),
 		.port_cap_flags =
-			IBV_PORT_CM_SUP | (is_iwarp(context) ? 0 : IBV_PORT_IP_BASED_GIDS),
-		.pkey_tbl_len = !is_iwarp(context),
+			IBV_PORT_CM_SUP | (is_roce(context) ? IBV_PORT_IP_BASED_GIDS : 0),
+		.pkey_tbl_len = pkey_table_length(context),
 		.max_vl_num = 1,
 		.active_width = WIDTH_4X,
 		.active_speed = SPEED_EDR,
 		.link_layer = IBV_LINK_LAYER_ETHERNET,
-		.flags = is_iwarp(context) ? 0 : IBV_QPF_GRH_REQUIRED,
+		.flags = is_roce(context) ? IBV_QPF_GRH_REQUIRED : 0,
 	};
 
 	if (verb_fault(adapter, ibv_query_port))
@@ -129,7 +166,10 @@ static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port
 	attr.active_mtu = info->mtu_code;
 	attr.max_msg_sz = info->limits.max_msg_sz;
 	attr.qkey_viol_cntr = (uint32_t)hca_counters(&adapter->hca)->dropped_bad_qkey;
+	attr.bad_pkey_cntr = (uint32_t)hca_counters(&adapter->hca)->dropped_bad_pkey;
 	adapter_leave(adapter);
+	if (subnet_port_of(context))
+		describe_subnet_port(subnet_port_of(context), &attr);
 	copy_out(out, size, &attr, sizeof attr);
 	return 0;
 }
@@ -147,8 +187,7 @@ static struct ibv_gid_entry entry_of(struct ibv_context *context, const struct d
 {
 	struct ibv_gid_entry entry = { .gid_index = index,
 				       .port_num = DEVICE_PORT,
-				       .gid_type = is_iwarp(context) ? IBV_GID_TYPE_IB
-								     : IBV_GID_TYPE_ROCE_V2,
+				       .gid_type = is_roce(context) ? IBV_GID_TYPE_ROCE_V2 : IBV_GID_TYPE_IB,
 				       .ndev_ifindex = found->ifindex };
 
 	memcpy(&entry.gid, &found->gid, sizeof entry.gid);
@@ -234,15 +273,15 @@ int ibv_query_gid_type(struct ibv_context *context, uint8_t port_num, unsigned i
 	struct ibv_gid_entry entry;
 	int error = find_gid(context, port_num, index, &entry);
 
-	*type = error || is_iwarp(context) ? 0 : SYSFS_GID_TYPE_ROCE_V2;
+	*type = error || !is_roce(context) ? 0 : SYSFS_GID_TYPE_ROCE_V2;
 	return verb_status(error == -ENODATA ? 0 : error);
 }
 
 EXPORT int ibv_query_pkey(struct ibv_context *context, uint8_t port_num, int index, __be16 *pkey)
 {
-	if (port_num != DEVICE_PORT || index != 0 || is_iwarp(context))
+	if (port_num != DEVICE_PORT || index < 0 || index >= pkey_table_length(context))
 		return verb_status(-EINVAL);
-	*pkey = htobe16(DEVICE_PKEY);
+	*pkey = htobe16(pkey_at(context, index));
 	return 0;
 }
 
@@ -250,7 +289,10 @@ EXPORT int ibv_get_pkey_index(struct ibv_context *context, uint8_t port_num, __b
 {
 	if (port_num != DEVICE_PORT || is_iwarp(context))
 		return verb_status(-EINVAL);
-	return verb_status(pkey == htobe16(DEVICE_PKEY) ? 0 : -ENOENT);
+	for (int i = 0; i < pkey_table_length(context); i++)
+		if (pkey == htobe16(pkey_at(context, i)))
+			return i;
+	return verb_status(-ENOENT);
 }
 
 void query_set_ops(struct verbs_context *verbs)

@@ -1,0 +1,245 @@
+/*
+ * A port's multicast memberships. A group has one request under way at most, so a leave never
+ * overtakes the join before it. Calls only change a group's lists; serve() does the rest, from a
+ * timer, and is the only one to call members back or to free the group.
+ */
+#include <errno.h>
+
+#include "cm/sa/state.h"
+
+#define TIMEOUT_NS (4 * NS_PER_S)
+
+enum {
+	IDENTIFIES = MEMBER_MGID | MEMBER_PORT_GID | MEMBER_JOIN_STATE,
+	/* What a further member may ask for, and must then find in the group. */
+	COMPARED = MEMBER_QKEY | MEMBER_MLID | MEMBER_TRAFFIC_CLASS | MEMBER_SL |
+		   MEMBER_FLOW_LABEL | MEMBER_HOP_LIMIT | MEMBER_SCOPE,
+};
+
+struct group {
+	struct list link;
+	struct member_record record; /* the SA's, once a join has succeeded */
+	struct list waiting, joined, lost;
+	/* Join states: those that the SA has confirmed, and those that it may have taken unheard. */
+	uint8_t held, doubtful;
+	uint8_t joining;	 /* of the request under way; 0 if that is a leave */
+	struct sa_member *asker; /* for whom it was sent, unless that one has left */
+	uint64_t owner;		 /* of the last member to leave */
+	struct sa_request request;
+	struct timer turn;
+};
+
+struct sa_member {
+	struct list link;
+	struct group *group;
+	struct sa_join join;
+};
+
+static struct cm_node *node_of(const struct group *group)
+{
+	return group->request.adapter->node;
+}
+
+static void serve_soon(struct group *group)
+{
+	cm_start_timer(node_of(group), &group->turn, 0);
+}
+
+static void free_group(struct group *group)
+{
+	sa_request_stop(&group->request);
+	timer_stop(node_of(group)->config.timers, &group->turn);
+	list_remove(&group->link);
+	cm_release(node_of(group), group);
+}
+
+static void admit(struct sa_member *member)
+{
+	list_remove(&member->link);
+	list_append(&member->group->joined, &member->link);
+	member->join.answer(member->join.context, 0, &member->group->record);
+}
+
+static void dismiss(struct sa_member *member, int status)
+{
+	const struct sa_join join = member->join;
+
+	sa_leave(member);
+	join.answer(join.context, status, NULL);
+}
+
+static bool satisfies(struct sa_choice wanted, uint8_t value)
+{
+	return wanted.selector == SA_GREATER   ? value > wanted.value
+	       : wanted.selector == SA_LESS    ? value < wanted.value
+	       : wanted.selector == SA_EXACTLY ? value == wanted.value
+					       : true;
+}
+
+static bool suits(const struct member_record *group, const struct sa_join *join)
+{
+	uint8_t has[SA_DATA_SIZE], wants[SA_DATA_SIZE];
+	uint64_t components = join->components;
+
+	member_record_encode(group, has);
+	member_record_encode(&join->wanted, wants);
+	return layout_matches(&member_record_layout, has, wants, components & COMPARED) &&
+	       (!(components & MEMBER_PKEY) || !((group->pkey ^ join->wanted.pkey) & PKEY_PARTITION)) &&
+	       (!(components & MEMBER_MTU_SELECTOR) || satisfies(join->wanted.mtu, group->mtu.value));
+}
+
+static void ask(struct group *group, enum mad_method method, struct member_record record,
+		uint64_t components, uint64_t owner)
+{
+	record.port_gid = port_gid(group->request.adapter->port);
+	member_record_encode(&record, sa_request_draft(&group->request, method, SA_MEMBER_RECORD,
+						       components | IDENTIFIES));
+	sa_request_send(&group->request, TIMEOUT_NS, owner);
+}
+
+static void serve_waiting(struct group *group, struct sa_member *member)
+{
+	const struct sa_join *join = &member->join;
+
+	if (join->wanted.join_state & ~group->held || !join->wanted.join_state) {
+		group->asker = member;
+		group->joining = join->wanted.join_state;
+		ask(group, MAD_METHOD_SET, join->wanted, join->components, join->owner);
+	} else if (suits(&group->record, join)) {
+		admit(member);
+	} else {
+		dismiss(member, -EINVAL);
+	}
+}
+
+static uint8_t states_unused(const struct group *group)
+{
+	uint8_t unused = group->held | group->doubtful;
+
+	list_for_each(member, &group->joined, struct sa_member, link)
+		unused &= (uint8_t)~member->join.wanted.join_state;
+	return gid_is_zero(&group->record.mgid) ? 0 : unused;
+}
+
+/* Whatever becomes of it, those states can no longer be counted on. */
+static void ask_to_leave(struct group *group, uint8_t states)
+{
+	group->held &= (uint8_t)~states;
+	group->doubtful &= (uint8_t)~states;
+	group->joining = 0;
+	ask(group, MAD_METHOD_DELETE,
+	    (struct member_record){ .mgid = group->record.mgid, .join_state = states }, 0,
+	    group->owner);
+}
+
+/* One step a turn, since a member that is called back may change anything. */
+static void serve(struct timer *turn)
+{
+	struct group *group = container_of(turn, struct group, turn);
+	struct sa_member *lost = list_first(&group->lost, struct sa_member, link);
+	struct sa_member *waiting = list_first(&group->waiting, struct sa_member, link);
+
+	if (lost) {
+		dismiss(lost, -ENETRESET);
+	} else if (list_is_linked(&group->request.link)) {
+		return;
+	} else if (waiting) {
+		serve_soon(group);
+		serve_waiting(group, waiting);
+	} else if (states_unused(group)) {
+		ask_to_leave(group, states_unused(group));
+	} else if (list_is_empty(&group->joined)) {
+		free_group(group);
+	}
+}
+
+static void finish_request(struct sa_request *request, int status, const uint8_t *record)
+{
+	struct group *group = container_of(request, struct group, request);
+	struct sa_member *asker = group->asker;
+
+	group->asker = NULL;
+	serve_soon(group);
+	if (status == -ETIMEDOUT)
+		group->doubtful |= group->joining;
+	if (!status && group->joining) {
+		group->held |= group->joining;
+		group->record = member_record_decode(record);
+	}
+	if (asker && !status && group->joining)
+		admit(asker);
+	else if (asker)
+		dismiss(asker, status ? status : -EINVAL);
+}
+
+static struct group *find_or_make_group(struct cm_adapter *adapter, const struct gid *mgid)
+{
+	list_for_each(group, &adapter->sa.groups, struct group, link)
+		if (gid_equal(&group->record.mgid, mgid) && !gid_is_zero(mgid))
+			return group;
+
+	struct group *group = cm_allocate(adapter->node, sizeof *group);
+
+	if (!group)
+		return NULL;
+	group->record.mgid = *mgid;
+	list_init(&group->waiting);
+	list_init(&group->joined);
+	list_init(&group->lost);
+	sa_request_init(&group->request, adapter, finish_request);
+	timer_init(&group->turn, serve);
+	list_append(&adapter->sa.groups, &group->link);
+	return group;
+}
+
+int sa_join(struct cm_adapter *adapter, const struct sa_join *join, struct sa_member **joined)
+{
+	struct group *group = find_or_make_group(adapter, &join->wanted.mgid);
+
+	if (!group)
+		return -ENOMEM;
+	serve_soon(group);
+
+	struct sa_member *member = cm_allocate(adapter->node, sizeof *member);
+
+	if (!member)
+		return -ENOMEM;
+	member->group = group;
+	member->join = *join;
+	list_append(&group->waiting, &member->link);
+	*joined = member;
+	return 0;
+}
+
+void sa_leave(struct sa_member *member)
+{
+	struct group *group = member->group;
+
+	if (group->asker == member)
+		group->asker = NULL;
+	group->owner = member->join.owner;
+	list_remove(&member->link);
+	cm_release(node_of(group), member);
+	serve_soon(group);
+}
+
+/*
+ * Nothing is left: a manager logs that as an error if it has forgotten the port. A join under way
+ * starts afresh, since its answer may be from before the change.
+ */
+void sa_groups_reset(struct cm_adapter *adapter)
+{
+	list_for_each(group, &adapter->sa.groups, struct group, link) {
+		sa_request_stop(&group->request);
+		group->held = group->doubtful = 0;
+		group->asker = NULL;
+		list_splice(&group->lost, &group->joined);
+		serve_soon(group);
+	}
+}
+
+void sa_groups_forget(struct cm_adapter *adapter)
+{
+	list_for_each_safe(group, &adapter->sa.groups, struct group, link)
+		free_group(group);
+}
