@@ -108,9 +108,10 @@ static void tie_run_to_process(const struct session *session)
 		session_fail(session, error);
 }
 
-_Noreturn static void run_and_finish(const struct session *session, char **command)
+_Noreturn static void run_and_finish(const struct session *session, enum device_kind kind,
+				     char **command)
 {
-	tap_begin();
+	tap_begin(kind);
 
 	int status = process_supervise(command);
 	int error = control_exchange(session->fd,
@@ -143,7 +144,7 @@ int command_run(struct options *options)
 	lazy_enter_run(options);
 	environment_enter_run(&session, &run);
 	if (options->fd_count)
-		run_and_finish(&session, options->operands);
+		run_and_finish(&session, run.kind, options->operands);
 	tie_run_to_process(&session);
 	process_become(options->operands);
 }

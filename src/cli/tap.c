@@ -21,7 +21,7 @@
 
 #define PCAP_MAGIC UINT32_C(0xa1b2c3d4)
 
-enum { LINKTYPE_RAW_IP = 101 };
+enum { LINKTYPE_RAW_IP = 101, LINKTYPE_ERF = 197 };
 
 static struct {
 	int stream;
@@ -93,13 +93,13 @@ static void flush_capture(void)
 		tap.capture_errno = errno;
 }
 
-static void open_capture(void)
+static void open_capture(uint32_t linktype)
 {
 	const struct pcap_file_header header = { .magic = PCAP_MAGIC,
 						 .version_major = PCAP_VERSION_MAJOR,
 						 .version_minor = PCAP_VERSION_MINOR,
 						 .snaplen = TAP_MAX_FRAME,
-						 .linktype = LINKTYPE_RAW_IP };
+						 .linktype = linktype };
 
 	tap.capture = fopen(tap.capture_path, "we");
 	tap.capture_errno = tap.capture ? 0 : errno;
@@ -158,12 +158,12 @@ static void *copy_stream(void *unused)
 	return NULL;
 }
 
-void tap_begin(void)
+void tap_begin(enum device_kind kind)
 {
 	if (tap.stream < 0)
 		return;
 	if (tap.capture_path)
-		open_capture();
+		open_capture(kind == DEVICE_IB ? LINKTYPE_ERF : LINKTYPE_RAW_IP);
 
 	int error = os_start_thread(&tap.thread, "nohca-tap", copy_stream, NULL);
 

@@ -10,7 +10,7 @@ void tap_take_trace(struct options *options, const char *name, const char *value
 void tap_take_pcap(struct options *options, const char *name, const char *value);
 
 /* Once the daemon has accepted the run: opens the capture, or dies, and starts writing. */
-void tap_begin(void);
+void tap_begin(enum device_kind kind);
 
 /* Returns when the daemon has said all, or died. False, with the cause told, if output is missing.
  */

@@ -25,7 +25,8 @@ struct cm_address {
 
 /*
  * `size` bytes of a sockaddr, which need not be aligned. Fails with -EAFNOSUPPORT for a family
- * other than AF_INET, AF_INET6 and AF_UNSPEC, and with -EINVAL if there are too few bytes for the family.
+ * other than AF_INET, AF_INET6 and AF_UNSPEC, and with -EINVAL if there are too few bytes for the
+ * family.
  */
 MUST_USE int cm_address_from_sockaddr(struct cm_address *address, const void *sockaddr,
 				      size_t size);

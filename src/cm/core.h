@@ -44,7 +44,7 @@ struct cm_adapter {
 	struct list link;
 	struct cm_node *node;
 	const struct device_info *info;
-	bool has_alternate_paths; /* else LAP and APR are dropped, as Linux does on RoCE */
+	bool has_alternate_paths;      /* else LAP and APR are dropped, as Linux does on RoCE */
 	const struct port_table *port; /* NULL but on an InfiniBand subnet */
 	struct sa_client sa;
 };

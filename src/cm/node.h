@@ -73,7 +73,8 @@ struct cm_host {
 
 	/*
 	 * Only for an adapter on a subnet. Sends a request to the port's manager, or loses it. An
-	 * answer within `wait_ns` is for cm_adapter_receive_from_sa(), but not from inside the call.
+	 * answer within `wait_ns` is for cm_adapter_receive_from_sa(), but not from inside the
+	 * call.
 	 */
 	void (*send_to_sa)(void *context, struct cm_adapter *adapter, const uint8_t mad[MAD_SIZE],
 			   uint64_t owner, uint64_t wait_ns);

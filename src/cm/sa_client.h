@@ -1,6 +1,6 @@
 /*
- * A port's one client of the subnet administrator, which all users of the port share. It speaks only
- * MADs, to whichever manager the port names at that moment.
+ * A port's one client of the subnet administrator, which all users of the port share. It speaks
+ * only MADs, to whichever manager the port names at that moment.
  *
  * A transaction id is used for one request and its repeats, and never again. So an answer that is
  * late, or whose request was cancelled, matches nothing. No callback comes from inside a call to

@@ -22,9 +22,9 @@ enum adapter_message {
 	/* Notices */
 	ADAPTER_LINK_UP,
 	ADAPTER_LINK_DOWN,
-	ADAPTER_CHANGED, /* the body is the new struct device_info */
+	ADAPTER_CHANGED,     /* the body is the new struct device_info */
 	ADAPTER_PORT_EVENTS, /* on ib: a uint32_t with bit N for each enum port_event N */
-	ADAPTER_REVIEW,	 /* any destination may have come into reach or gone out of it */
+	ADAPTER_REVIEW,	     /* any destination may have come into reach or gone out of it */
 };
 
 /*

@@ -66,7 +66,7 @@ struct cm_command {
 	enum cm_operation operation;
 	/* The option, timeout, backlog, reason, asynchronous event or membership. */
 	uint32_t number;
-	uint8_t round; /* how often it has been sent again with sockets */
+	uint8_t round;	/* how often it has been sent again with sockets */
 	bool send_only; /* of a join */
 	union {
 		int option_value;

@@ -104,6 +104,7 @@ struct core_run_request {
 struct core_run_reply {
 	uint64_t run_id;
 	uint32_t node_number;
+	enum device_kind kind;
 	char device_name[DEVICE_NAME_SIZE];
 	char error[CORE_ERROR_SIZE]; /* why the run was refused, for the user */
 };

@@ -10,6 +10,7 @@
 #include "daemon/cm_tap.h"
 #include "daemon/fabric.h"
 #include "daemon/iw_host.h"
+#include "daemon/subnet_service.h"
 #include "transport/xrc_table.h"
 
 enum { FIRST_SLOT = 1, USABLE_SLOTS = QPN_SLOTS - 2 };
@@ -205,11 +206,17 @@ static void handle_attach(struct client *client, struct control_message *message
 
 	struct adapter_attached reply = { .slot = endpoint_of(client)->slot,
 					  .info = node->id.device };
+	const struct subnet_port *port = node_port(node, reply.info.index);
+	int extra = socket;
 
+	if (port) {
+		reply.subnet_port = subnet_port_number(port);
+		extra = fabric_tables_fd();
+	}
 	if (!cm_tap_given_seed(client->run, &reply.qpn_seed))
 		reply.qpn_seed = os_random();
-	client_reply(client, &CONTROL_MESSAGE(message->type, &reply, .fd_count = socket < 0 ? 1 : 2,
-					      .fds = { switchboard_of(node)->board_fd, socket }));
+	client_reply(client, &CONTROL_MESSAGE(message->type, &reply, .fd_count = extra < 0 ? 1 : 2,
+					      .fds = { switchboard_of(node)->board_fd, extra }));
 }
 
 static void node_changed(struct node *node)
@@ -221,6 +228,17 @@ static void node_changed(struct node *node)
 		if (slots[slot])
 			endpoint_notify(slots[slot],
 					&CONTROL_MESSAGE(ADAPTER_CHANGED, &node->id.device));
+}
+
+static void port_changed(struct node *node, uint32_t adapter_index, unsigned events)
+{
+	struct endpoint **slots = switchboard_of(node)->slots;
+	uint32_t body = events;
+
+	for (uint32_t slot = FIRST_SLOT; slot < QPN_SLOTS && events; slot++)
+		if (slots[slot] && adapter_index == node->id.device.index)
+			endpoint_notify(slots[slot], &CONTROL_MESSAGE(ADAPTER_PORT_EVENTS, &body));
+	adapters_review_links();
 }
 
 static int node_added(struct node *node)
@@ -273,6 +291,8 @@ const struct service adapter_service = {
 	.handler_count = ARRAY_SIZE(handlers),
 	.node_added = node_added,
 	.node_changed = node_changed,
+	.port_changed = port_changed,
+	.routes_changed = adapters_review_links,
 	.node_removed = node_removed,
 	.client_gone = detach,
 	.node_status = adapter_node_status,

@@ -77,7 +77,7 @@ static bool hold(const struct held_request *draft, const struct cm_mad *mad)
 bool cm_grace_hold(struct cm_station *from, const struct cm_packet *packet,
 		   const struct cm_mad *mad, uint64_t owner)
 {
-	const struct node *peer = node_owning(from->node, &packet->destination);
+	const struct node *peer = cm_wire_peer(from, packet);
 
 	return peer && hold(&(struct held_request){ .from = from,
 						    .to = cm_station_of(peer),

@@ -7,6 +7,7 @@
 
 #include "control/cm_messages.h"
 #include "daemon/client.h"
+#include "daemon/gsi.h"
 #include "daemon/node.h"
 #include "daemon/service.h"
 
@@ -15,6 +16,7 @@ struct cm_station {
 	struct node *node;
 	struct cm_node *core;
 	struct cm_adapter *adapter;
+	struct gsi gsi;	   /* of that adapter, on a subnet */
 	uint32_t next_psn; /* of QP 1 */
 	/* Each runs while the node may be kept: see cm_service.c. */
 	struct timer linger, wire_linger, last_call;
@@ -25,6 +27,14 @@ struct cm_station {
 static inline struct cm_station *cm_station_of(const struct node *node)
 {
 	return node->state[SERVICE_CM];
+}
+
+/* NULL unless the node has that adapter, on a subnet. */
+static inline struct gsi *cm_gsi_of(const struct node *node, uint32_t adapter_index)
+{
+	struct gsi *gsi = &cm_station_of(node)->gsi;
+
+	return gsi->adapter && gsi->info.index == adapter_index ? gsi : NULL;
 }
 
 /* cm_service.c. The time that `duration_ns` from now comes to with the fabric's --speedup. */

@@ -2,6 +2,7 @@
  * From IP addresses to GIDs. They are the same, except where an address would not find its node:
  * any address of 127.0.0.0/8 that is nobody's stands for a GID of the caller's own, and two nodes
  * that have no way to each other but a loopback address use their link-local GIDs.
+ * On a subnet the address only finds the node, and the GID is its port's.
  * For an address that no node has, the kernel's routes through the node's interface decide.
  */
 #include <errno.h>
@@ -134,6 +135,17 @@ static int find(struct node *node, const struct cm_route_query *query,
 	return 0;
 }
 
+static int find_on_subnet(struct node *node, const struct cm_route_query *query,
+			  struct cm_route_answer *answer)
+{
+	int error = find(node, query, answer);
+	const struct node *peer = node_owning(node, &answer->destination);
+
+	answer->sgid_index = 0;
+	answer->dgid = peer ? cm_gsi_of(peer, 0)->info.gids[0].gid : (struct gid){ { 0 } };
+	return error;
+}
+
 void cm_route_find(void *context, struct cm_id *id, const struct cm_route_query *query)
 {
 	struct cm_station *station = context;
@@ -142,6 +154,8 @@ void cm_route_find(void *context, struct cm_id *id, const struct cm_route_query 
 	if (query->incoming)
 		cm_id_route_found(id, is_local(station->node, &query->source.ip) ? 0 : -ENODEV,
 				  NULL);
+	else if (station->gsi.adapter)
+		cm_id_route_found(id, find_on_subnet(station->node, query, &answer), &answer);
 	else
 		cm_id_route_found(id, find(station->node, query, &answer), &answer);
 }

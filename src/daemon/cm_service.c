@@ -37,14 +37,15 @@ uint64_t cm_deadline_after(uint64_t duration_ns)
 	return os_now_ns() + duration_ns / speedup;
 }
 
-static void note_debt(struct cm_station *station, const struct gid *peer, enum cm_mad_kind sent)
+static void note_debt(struct cm_station *station, const struct cm_packet *packet,
+		      enum cm_mad_kind sent)
 {
-	if (node_finds_on_wire(station->node, peer)) {
+	if (node_finds_on_wire(station->node, &packet->destination)) {
 		station->has_used_wire = true;
 		if (sent == CM_MAD_DREP || sent == CM_MAD_REJ || sent == CM_MAD_SIDR_REP)
 			timer_start(&loop_timers, &station->wire_linger,
 				    cm_deadline_after(WIRE_LINGER_NS));
-	} else if (sent == CM_MAD_DREP && node_owning(station->node, peer) != station->node) {
+	} else if (sent == CM_MAD_DREP && cm_wire_peer(station, packet) != station->node) {
 		timer_start(&loop_timers, &station->linger, cm_deadline_after(LINGER_NS));
 	}
 }
@@ -58,7 +59,7 @@ static void send_mad(void *context, struct cm_adapter *adapter, const struct cm_
 
 	(void)adapter;
 	assert(error == 0);
-	note_debt(station, &packet->destination, mad.kind);
+	note_debt(station, packet, mad.kind);
 	if (!cm_grace_hold(station, packet, &mad, owner))
 		cm_wire_send(station, packet, owner);
 	if (send)
@@ -84,6 +85,7 @@ static void trace(void *context, const struct cm_trace *step)
 static const struct cm_host host = {
 	.now_ns = now_ns,
 	.send_mad = send_mad,
+	.send_to_sa = gsi_send_to_sa,
 	.hold_qpn = hold_qpn,
 	.find_adapter = cm_route_find_adapter,
 	.binds_loosely = cm_route_binds_loosely,
@@ -124,6 +126,7 @@ static void node_removed(struct node *node)
 	cm_second_try_forget(station);
 	if (station->core)
 		cm_node_destroy(station->core);
+	gsi_close(&station->gsi);
 	iw_linger_forget(node);
 	free(station);
 	node->state[SERVICE_CM] = NULL;
@@ -152,11 +155,20 @@ static int node_added(struct node *node)
 
 	int error = cm_node_create(&config, &station->core);
 
-	if (!error)
+	if (!error && fabric.kind == DEVICE_IB) {
+		error = gsi_open(&station->gsi, node, &node->id.device, station->core);
+		station->adapter = station->gsi.adapter;
+	} else if (!error) {
 		error = cm_adapter_create(station->core, &node->id.device, &station->adapter);
+	}
 	if (error)
 		node_removed(node);
 	return error;
+}
+
+static void port_changed(struct node *node, uint32_t adapter_index, unsigned events)
+{
+	gsi_port_changed(cm_gsi_of(node, adapter_index), events);
 }
 
 static bool node_busy(const struct node *node)
@@ -236,6 +248,7 @@ const struct service cm_service = {
 	.stop = cm_wire_stop,
 	.node_added = node_added,
 	.node_busy = node_busy,
+	.port_changed = port_changed,
 	.node_removed = node_removed,
 	.run_starting = run_starting,
 	.run_ended = run_ended,

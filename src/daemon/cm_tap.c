@@ -188,10 +188,45 @@ void cm_tap_packet(struct tap_parties parties, const struct roce_route *route,
 	cm_tap_frame(parties, frame, size);
 }
 
+void cm_tap_native_packet(struct tap_parties parties, const struct ib_route *route,
+			  const struct roce_packet *packet, bool is_corrupt)
+{
+	uint8_t record[TAP_MAX_FRAME], *frame = record + ERF_HEADER_SIZE;
+	struct timespec now;
+
+	if (!cm_tap_captures(parties))
+		return;
+
+	int size = ib_frame_encode(route, packet, frame, sizeof record - ERF_HEADER_SIZE);
+
+	if (size < 0)
+		return;
+	frame[size - IB_VCRC_SIZE - 1] ^= is_corrupt;
+	clock_gettime(CLOCK_REALTIME, &now);
+	erf_header_encode(record, size, now);
+	cm_tap_frame(parties, record, ERF_HEADER_SIZE + (size_t)size);
+}
+
+static void capture_native(const struct tapped_packet *tapped)
+{
+	const struct cm_local_route *to = &tapped->packet.peer;
+	const struct ib_route route = { .slid = tapped->slid,
+					.dlid = to->lid,
+					.sl = (uint8_t)to->sl };
+	struct roce_packet packet = cm_remote_packet(&tapped->packet, tapped->psn);
+
+	packet.pkey = to->pkey;
+	cm_tap_native_packet(parties_of(tapped), &route, &packet, tapped->is_corrupt);
+}
+
 void cm_tap_capture(const struct tapped_packet *tapped)
 {
 	if (!cm_tap_captures(parties_of(tapped)))
 		return;
+	if (tapped->subnet_node) {
+		capture_native(tapped);
+		return;
+	}
 
 	const struct roce_route route = { .source = tapped->packet.source,
 					  .destination = tapped->packet.destination,

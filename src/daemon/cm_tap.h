@@ -12,11 +12,15 @@
 #include "daemon/client.h"
 #include "daemon/node.h"
 #include "tap/ladder.h"
+#include "wire/ib_frame.h"
 #include "wire/roce_frame.h"
 
 struct tapped_packet {
 	struct cm_packet packet;
 	uint32_t psn;
+	uint32_t subnet_node; /* on a subnet: the number of the node that sends it, */
+	uint16_t slid;	      /* and its port */
+	uint8_t adapter_index;
 	uint32_t to_node;	    /* its number, since the node may go while the packet is late */
 	uint32_t exit_node;	    /* or else that of the node whose interface it leaves by */
 	uint64_t sender, recipient; /* owners */
@@ -68,7 +72,10 @@ void cm_tap_draw_traffic(struct tap_parties parties, const struct packet_facts *
 			 const char *description, const struct fault_verdict *verdict);
 void cm_tap_packet(struct tap_parties parties, const struct roce_route *route,
 		   const struct roce_packet *packet, bool is_corrupt);
-/* From its IP header on. */
+/* On a subnet. */
+void cm_tap_native_packet(struct tap_parties parties, const struct ib_route *route,
+			  const struct roce_packet *packet, bool is_corrupt);
+/* From its IP header on, or on a subnet from its ERF header. */
 void cm_tap_frame(struct tap_parties parties, const uint8_t *bytes, size_t size);
 
 void cm_tap_note(uint64_t owner, const char *node, bool asker, const char *text);

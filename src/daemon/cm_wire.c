@@ -10,6 +10,7 @@
 #include "daemon/cm_second_try.h"
 #include "daemon/cm_tap.h"
 #include "daemon/fabric.h"
+#include "daemon/subnet_service.h"
 #include "tap/courier.h"
 
 /* A flush that has delivered for this many rounds lets the loop have a turn. */
@@ -33,13 +34,17 @@ static void deliver(struct courier *unused, void *parcel)
 	const struct tapped_packet *tapped = parcel;
 	struct node *to = node_numbered(tapped->to_node);
 	struct node *way_out = node_numbered(tapped->exit_node);
+	struct node *sender = tapped->subnet_node ? node_numbered(tapped->subnet_node) : NULL;
 
 	(void)unused;
 	if (cable_is_pulled(to))
 		to = NULL;
 	if (cm_tap_is_on())
 		cm_tap_arrive(tapped);
-	if (to) {
+	if (sender) {
+		gsi_send_cm(cm_gsi_of(sender, tapped->adapter_index), &tapped->packet,
+			    tapped->sender);
+	} else if (to && !tapped->subnet_node) {
 		cm_adapter_receive(cm_station_of(to)->adapter, &tapped->packet, MAD_SIZE);
 	} else if (way_out) {
 		cm_remote_send(way_out, &tapped->packet, tapped->psn);
@@ -68,6 +73,7 @@ void cm_wire_flush(void)
 
 void cm_wire_deliver_due(void)
 {
+	subnet_wire_deliver_due();
 	timer_queue_run(&arrivals, os_now_ns());
 	schedule();
 }
@@ -153,9 +159,29 @@ static void dispatch(struct tapped_packet *tapped, const struct node *from, cons
 	schedule();
 }
 
+/* The port whose GID the packet is from. */
+static const struct gsi *gsi_sending(const struct cm_station *from, const struct cm_packet *packet)
+{
+	const struct gsi *gsi;
+
+	for (uint32_t i = 1; (gsi = cm_gsi_of(from->node, i)); i++)
+		if (gid_equal(&gsi->info.gids[0].gid, &packet->source))
+			return gsi;
+	return cm_gsi_of(from->node, 0);
+}
+
+struct node *cm_wire_peer(struct cm_station *from, const struct cm_packet *packet)
+{
+	const struct gsi *gsi = gsi_sending(from, packet);
+
+	return gsi ? gsi_peer(gsi, packet->peer.lid)
+		   : node_owning(from->node, &packet->destination);
+}
+
 void cm_wire_send(struct cm_station *from, const struct cm_packet *packet, uint64_t owner)
 {
-	struct node *to = node_owning(from->node, &packet->destination);
+	const struct gsi *gsi = gsi_sending(from, packet);
+	struct node *to = cm_wire_peer(from, packet);
 	struct tapped_packet tapped = { .packet = *packet,
 					.psn = from->next_psn++,
 					.to_node = to ? to->object.number : 0,
@@ -164,6 +190,11 @@ void cm_wire_send(struct cm_station *from, const struct cm_packet *packet, uint6
 	if (cable_is_pulled(from->node)) {
 		losses++;
 		return;
+	}
+	if (gsi) {
+		tapped.subnet_node = from->node->object.number;
+		tapped.slid = gsi->port->lid;
+		tapped.adapter_index = (uint8_t)gsi->info.index;
 	}
 	if (node_finds_on_wire(from->node, &packet->destination))
 		tapped.exit_node = from->node->object.number;

@@ -7,6 +7,9 @@
 void cm_wire_start(void);
 void cm_wire_stop(void);
 
+/* The node of the fabric that the packet is for, or NULL. */
+struct node *cm_wire_peer(struct cm_station *from, const struct cm_packet *packet);
+
 /* It arrives in this turn of the loop unless a fault says otherwise, but not before this returns.
  */
 void cm_wire_send(struct cm_station *from, const struct cm_packet *packet, uint64_t owner);

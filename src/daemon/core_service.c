@@ -88,6 +88,7 @@ static int start_run(struct client *client, struct control_message *message,
 	if (error)
 		return error;
 	reply->run_id = client->started->id;
+	reply->kind = node->id.device.kind;
 	reply->node_number = node->object.number;
 	memcpy(reply->device_name, node->id.device.name, sizeof reply->device_name);
 	return 0;

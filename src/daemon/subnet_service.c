@@ -59,6 +59,11 @@ struct node *node_at_port(uint8_t number)
 	return attachment ? attachment->node : NULL;
 }
 
+struct subnet *fabric_subnet(void)
+{
+	return subnet;
+}
+
 const struct subnet_tables *fabric_tables(void)
 {
 	return tables;
@@ -141,6 +146,7 @@ static void close_subnet(void)
 	dismiss_manager();
 	if (subnet)
 		subnet_destroy(subnet);
+	subnet_wire_stop();
 	timer_stop(&loop_timers, &route_news);
 	shared_memory_unmap(tables, sizeof *tables);
 	control_close_fd(&tables_fd);

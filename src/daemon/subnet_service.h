@@ -14,7 +14,8 @@ struct subnet_port *node_port(const struct node *node, uint32_t adapter_index);
 /* NULL for the switch's own port, where the built-in manager runs, and for an empty one. */
 struct node *node_at_port(uint8_t number);
 
-/* Both are good while the fabric has a node with a port. Programs map the descriptor to read. */
+/* These are good while the fabric has a node with a port. Programs map the descriptor to read. */
+struct subnet *fabric_subnet(void);
 const struct subnet_tables *fabric_tables(void);
 int fabric_tables_fd(void);
 
@@ -26,3 +27,7 @@ struct port_traffic adapter_traffic(const struct node *node, uint32_t adapter_in
 
 /* subnet_wire.c: the one place that all of QP 0 and QP 1 passes, on leaving its port. */
 void subnet_wire_transmit(struct subnet *subnet, const struct subnet_packet *packet);
+/* Takes what is due through the switch. Not for use from a callback of the subnet. */
+void subnet_wire_deliver_due(void);
+/* Discards what a fault rule holds up. */
+void subnet_wire_stop(void);

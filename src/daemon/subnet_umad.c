@@ -187,6 +187,7 @@ static int register_agent(struct umad_file *file, const struct ib_user_mad_reg_r
 				    .oui = request->oui,
 				    .methods = { request->method_mask[0], request->method_mask[1] },
 				    .uses_rmpp = request->rmpp_version && !runs_own_rmpp,
+				    .owner = file->client->run->id,
 				    .takes_segments = runs_own_rmpp,
 				    .receive = receive,
 				    .expired = expired };

@@ -181,7 +181,9 @@ int cm_client_inject(struct cm_channel *channel, uint32_t handle, uint32_t type,
 int cm_client_join(struct cm_channel *channel, uint32_t handle, uint64_t uid,
 		   const struct cm_address *group, bool send_only)
 {
-	struct cm_command command = { .operation = CM_DO_JOIN, .send_only = send_only, .destination = *group };
+	struct cm_command command = { .operation = CM_DO_JOIN,
+				      .send_only = send_only,
+				      .destination = *group };
 	struct cm_record *record;
 	struct cm_membership *membership;
 	int status = enter(channel, handle, &record);

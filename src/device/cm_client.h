@@ -64,8 +64,8 @@ MUST_USE int cm_client_accept(struct cm_channel *channel, uint32_t handle, uint6
 			      const struct cm_conn_param *param);
 
 /*
- * Off a subnet, binds to the wildcard of AF_IB, which reserves nothing: there is no route to such an address, so
- * every later command that needs one fails with -EAFNOSUPPORT.
+ * Off a subnet, binds to the wildcard of AF_IB, which reserves nothing: there is no route to such
+ * an address, so every later command that needs one fails with -EAFNOSUPPORT.
  */
 MUST_USE int cm_client_bind_native(struct cm_channel *channel, uint32_t handle);
 

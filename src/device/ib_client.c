@@ -245,7 +245,9 @@ static struct ibv_ah_attr address_of(struct ib_uverbs_ah_attr from)
 int ib_client_qp_attr(struct ib_client *client, uint64_t key, enum ibv_qp_state state,
 		      struct ibv_qp_attr *attr, uint32_t *mask)
 {
-	const struct ib_command command = { .operation = IB_DO_QUERY_QP, .key = key, .number = state };
+	const struct ib_command command = { .operation = IB_DO_QUERY_QP,
+					    .key = key,
+					    .number = state };
 	union ib_reply reply;
 	int error = call(client, &command, &reply);
 

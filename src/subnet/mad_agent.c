@@ -283,6 +283,22 @@ static bool claims(struct mad_agent *agent, const struct arrival *arrival)
 		       MAD_METHOD_BIT(header->method % METHODS_PER_WORD);
 }
 
+uint64_t mad_recipient(const struct subnet_port *port, const struct subnet_packet *packet)
+{
+	const struct arrival arrival = { .packet = packet,
+					 .header = mad_header_decode(packet->mad) };
+
+	list_for_each(agent, &port->agents, struct mad_agent, on_port) {
+		if (!claims(agent, &arrival))
+			continue;
+		list_for_each(send, &agent->sends, struct mad_send, on_agent)
+			if (send->header.tid == arrival.header.tid)
+				return send->message.owner;
+		return agent->owner;
+	}
+	return 0;
+}
+
 /* Whoever sends a Get or a Set is told that nobody takes it. */
 static void refuse(const struct arrival *arrival)
 {

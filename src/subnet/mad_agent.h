@@ -43,6 +43,7 @@ struct mad_agent {
 	uint8_t mgmt_class, class_version; /* class 0 takes no requests */
 	uint32_t oui;
 	uint64_t methods[2];
+	uint64_t owner; /* whom it receives for, unless it is waiting for a response */
 	bool uses_rmpp;
 	/* It runs RMPP itself, so it is also sent responses that no request is waiting for. */
 	bool takes_segments;
@@ -78,6 +79,9 @@ static inline uint64_t mad_agent_next_tid(struct mad_agent *agent)
  * -EINVAL: a bad size, P_Key index or directed route, or that transaction is under way. -ENOMEM.
  */
 MUST_USE int mad_agent_send(struct mad_agent *agent, const struct mad_message *message);
+
+/* The owner for whom an agent of the port would take this packet, or 0. */
+uint64_t mad_recipient(const struct subnet_port *port, const struct subnet_packet *packet);
 
 /* Stops waiting for a response, with no callback. */
 void mad_agent_cancel(struct mad_agent *agent, uint64_t tid);

@@ -71,6 +71,8 @@ void subnet_carry(struct subnet *subnet, const struct subnet_packet *packet);
 
 /* Does not wait for that timer with the packets of QP 0, nor with those that they cause. */
 void subnet_settle(struct subnet *subnet);
+/* Nor with the other packets that wait now. Neither is for use from a callback. */
+void subnet_deliver_waiting(struct subnet *subnet);
 
 /* MADs, by what became of them. */
 #define SUBNET_COUNTERS(X)                                                                         \

@@ -242,6 +242,16 @@ void subnet_settle(struct subnet *subnet)
 		;
 }
 
+void subnet_deliver_waiting(struct subnet *subnet)
+{
+	struct list waiting;
+
+	list_init(&waiting);
+	list_splice(&waiting, &subnet->others);
+	while (deliver_next(subnet, &waiting))
+		;
+}
+
 static void carry_all(struct timer *timer)
 {
 	struct subnet *subnet = container_of(timer, struct subnet, carrier);

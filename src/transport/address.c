@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "transport/subnet.h"
+#include "wire/ip_header.h"
 
 enum { IPV4_OFFSET = GRH_SIZE - sizeof(struct iphdr) };
 

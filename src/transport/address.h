@@ -3,8 +3,6 @@
 
 #include "transport/memory.h"
 
-enum { FLOW_LABEL_MASK = 0xfffff };
-
 struct address {
 	struct gid dgid;
 	uint32_t flow_label;
@@ -40,7 +38,8 @@ struct grh {
 /* The length of `datagram` does not count this header yet. */
 void grh_encode(uint8_t bytes[GRH_SIZE], const struct grh *grh, const struct train *datagram);
 /* The same on InfiniBand. */
-void grh_encode_native(uint8_t bytes[GRH_SIZE], const struct grh *grh, const struct train *datagram);
+void grh_encode_native(uint8_t bytes[GRH_SIZE], const struct grh *grh,
+		       const struct train *datagram);
 /* Returns false if the bytes are neither kind of header. */
 MUST_USE bool grh_decode(struct grh *grh, const uint8_t bytes[GRH_SIZE]);
 

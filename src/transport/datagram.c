@@ -92,7 +92,8 @@ enum send_step datagram_send(struct qp *qp, const struct send_wqe *wqe)
 	for (uint32_t i = 0; i < to.count; i++) {
 		struct link *link = to.links[i];
 
-		if (goes_by(hca, address, link) && !link->ops->has_room(link, train.length) && !link->stalled) {
+		if (goes_by(hca, address, link) && !link->ops->has_room(link, train.length) &&
+		    !link->stalled) {
 			qp_wait_for(qp, link);
 			return SEND_PAUSED;
 		}
@@ -106,7 +107,8 @@ enum send_step datagram_send(struct qp *qp, const struct send_wqe *wqe)
 		to.count = 0;
 	}
 	for (uint32_t i = 0; i < to.count; i++)
-		if (goes_by(hca, address, to.links[i]) && !to.links[i]->ops->send(to.links[i], address, &train, &payload))
+		if (goes_by(hca, address, to.links[i]) &&
+		    !to.links[i]->ops->send(to.links[i], address, &train, &payload))
 			hca_counters(hca)->dropped_undeliverable++;
 	requester_finish_unanswered(qp, 1);
 	return SEND_GO_ON;

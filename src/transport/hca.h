@@ -77,7 +77,7 @@ struct hca {
 	const struct hca_host *host;
 	struct published *tables;
 	const struct subnet_tables *subnet; /* NULL but on InfiniBand: see subnet.h */
-	struct qp **qps; /* by QPN index */
+	struct qp **qps;		    /* by QPN index */
 	/* The host may set these before the first object exists. */
 	const struct observer *observer;
 	struct lazy *lazy;

@@ -1,6 +1,7 @@
 #include "transport/subnet.h"
 
 #include "base/refusal.h"
+#include "wire/ip_header.h"
 
 enum { SL_MASK = 0xf };
 

@@ -268,8 +268,7 @@ static int send_request(struct cm_id *id, const struct cm_conn_param *param)
 	if (!cm_id_is_native(id))
 		cm_ip_header_encode(&header, data);
 	memcpy(data + header_size(id), param->private_data, param->private_data_len);
-	request.offer.data =
-		(struct ib_cm_data){ data, header_size(id) + param->private_data_len };
+	request.offer.data = (struct ib_cm_data){ data, header_size(id) + param->private_data_len };
 	return ib_cm_connect(&request, &owner, &id->conn);
 }
 

@@ -80,6 +80,7 @@ static int bind_native_port(struct cm_id *id)
 
 int cm_id_bind(struct cm_id *id, const struct cm_address *address)
 {
+	const struct cm_config *config = &id->node->config;
 	struct cm_adapter *adapter = NULL;
 
 	if (!knows_family(id, address->family))
@@ -90,12 +91,13 @@ int cm_id_bind(struct cm_id *id, const struct cm_address *address)
 		adapter = adapter_at(id, address);
 		if (!adapter)
 			return -EADDRNOTAVAIL;
-		if (config->host->binds_loosely &&
+		if (address->family != AF_IB && config->host->binds_loosely &&
 		    config->host->binds_loosely(config->context, address))
 			adapter = NULL;
 	}
 	if (!id->options.afonly_set)
-		id->options.afonly = address->family == AF_INET || (address->family == AF_INET6 && id->params.v6_only);
+		id->options.afonly = address->family == AF_INET ||
+				     (address->family == AF_INET6 && id->params.v6_only);
 	id->source = *address;
 
 	int error = cm_id_is_native(id) ? bind_native_port(id) : cm_id_bind_port(id);

@@ -96,8 +96,8 @@ int cm_id_query_path(struct cm_id *id, uint32_t timeout_ms)
 			    .count = 1,
 			    .pkey = has_pkey ? id->path.pkey : 0,
 			    .qos_class = id->options.tos },
-		.components = PATH_SERVICE_ID | PATH_DGID | PATH_SGID | PATH_REVERSIBLE | PATH_COUNT |
-			      PATH_QOS_CLASS | (has_pkey ? PATH_PKEY : 0),
+		.components = PATH_SERVICE_ID | PATH_DGID | PATH_SGID | PATH_REVERSIBLE |
+			      PATH_COUNT | PATH_QOS_CLASS | (has_pkey ? PATH_PKEY : 0),
 		.timeout_ns = timeout_ms * NS_PER_MS,
 		.owner = id->params.owner,
 		.answer = on_path,

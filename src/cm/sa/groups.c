@@ -20,7 +20,8 @@ struct group {
 	struct list link;
 	struct member_record record; /* the SA's, once a join has succeeded */
 	struct list waiting, joined, lost;
-	/* Join states: those that the SA has confirmed, and those that it may have taken unheard. */
+	/* Join states: those that the SA has confirmed, and those that it may have taken unheard.
+	 */
 	uint8_t held, doubtful;
 	uint8_t joining;	 /* of the request under way; 0 if that is a leave */
 	struct sa_member *asker; /* for whom it was sent, unless that one has left */
@@ -84,8 +85,10 @@ static bool suits(const struct member_record *group, const struct sa_join *join)
 	member_record_encode(group, has);
 	member_record_encode(&join->wanted, wants);
 	return layout_matches(&member_record_layout, has, wants, components & COMPARED) &&
-	       (!(components & MEMBER_PKEY) || !((group->pkey ^ join->wanted.pkey) & PKEY_PARTITION)) &&
-	       (!(components & MEMBER_MTU_SELECTOR) || satisfies(join->wanted.mtu, group->mtu.value));
+	       (!(components & MEMBER_PKEY) ||
+		!((group->pkey ^ join->wanted.pkey) & PKEY_PARTITION)) &&
+	       (!(components & MEMBER_MTU_SELECTOR) ||
+		satisfies(join->wanted.mtu, group->mtu.value));
 }
 
 static void ask(struct group *group, enum mad_method method, struct member_record record,

@@ -265,7 +265,8 @@ static int resolve_addr(const struct request *request)
 
 static int resolve_route(const struct request *request)
 {
-	return call(request, request->resolve_route.id, CM_DO_RESOLVE_ROUTE, request->resolve_route.timeout_ms);
+	return call(request, request->resolve_route.id, CM_DO_RESOLVE_ROUTE,
+		    request->resolve_route.timeout_ms);
 }
 
 /* It asks a subnet administrator for service records. */
@@ -331,8 +332,9 @@ static int join_ip(const struct request *request)
 	int error = rdma_cm_abi_read_ip(&group, &in->addr);
 
 	return error ? error
-		     : respond_number(request, in->response,
-				      cm_client_join(request->channel, in->id, in->uid, &group, false));
+		     : respond_number(
+			       request, in->response,
+			       cm_client_join(request->channel, in->id, in->uid, &group, false));
 }
 
 static int join(const struct request *request)
@@ -344,8 +346,11 @@ static int join(const struct request *request)
 			    : rdma_cm_abi_read_address(&group, &in->addr, in->addr_size);
 
 	return error ? error
-		     : respond_number(request, in->response,
-				      cm_client_join(request->channel, in->id, in->uid, &group, in->join_flags == RDMA_MC_JOIN_FLAG_SENDONLY_FULLMEMBER));
+		     : respond_number(
+			       request, in->response,
+			       cm_client_join(request->channel, in->id, in->uid, &group,
+					      in->join_flags ==
+						      RDMA_MC_JOIN_FLAG_SENDONLY_FULLMEMBER));
 }
 
 static int leave(const struct request *request)

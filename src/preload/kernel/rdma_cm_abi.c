@@ -229,7 +229,7 @@ static uint16_t fill_ib_address(struct __kernel_sockaddr_storage *to, const stru
 	struct sockaddr_ib sockaddr = { .sib_family = AF_IB,
 					.sib_pkey = htobe16(pkey),
 					.sib_sid = htobe64(service_id),
-.sib_sid_mask = UINT64_MAX };
+					.sib_sid_mask = UINT64_MAX };
 
 	memcpy(&sockaddr.sib_addr, gid, sizeof *gid);
 	memcpy(to, &sockaddr, sizeof sockaddr);
@@ -242,8 +242,7 @@ static uint64_t service_id_of(const struct cm_address *address, enum cm_port_spa
 					: cm_ip_service_id(space, address->port);
 }
 
-static uint16_t fill_address(struct __kernel_sockaddr_storage *to,
-				const struct cm_address *address)
+static uint16_t fill_address(struct __kernel_sockaddr_storage *to, const struct cm_address *address)
 {
 	if (address->family == AF_IB)
 		return fill_ib_address(to, &address->ip, (uint16_t)address->native.pkey,

@@ -146,8 +146,7 @@ static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port
 	struct ibv_port_attr attr = {
 		.max_mtu = IBV_MTU_4096,
 		.gid_tbl_len = (int)device_gid_table_length(device_info_of(context->device)),
-		.port_cap_flags =
-			IBV_PORT_CM_SUP | (is_roce(context) ? IBV_PORT_IP_BASED_GIDS : 0),
+		.port_cap_flags = IBV_PORT_CM_SUP | (is_roce(context) ? IBV_PORT_IP_BASED_GIDS : 0),
 		.pkey_tbl_len = pkey_table_length(context),
 		.max_vl_num = 1,
 		.active_width = WIDTH_4X,
@@ -187,7 +186,8 @@ static struct ibv_gid_entry entry_of(struct ibv_context *context, const struct d
 {
 	struct ibv_gid_entry entry = { .gid_index = index,
 				       .port_num = DEVICE_PORT,
-				       .gid_type = is_roce(context) ? IBV_GID_TYPE_ROCE_V2 : IBV_GID_TYPE_IB,
+				       .gid_type = is_roce(context) ? IBV_GID_TYPE_ROCE_V2
+								    : IBV_GID_TYPE_IB,
 				       .ndev_ifindex = found->ifindex };
 
 	memcpy(&entry.gid, &found->gid, sizeof entry.gid);

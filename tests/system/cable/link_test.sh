@@ -4,7 +4,7 @@
 # shellcheck source=tests/system/harness/lib.sh
 source "$TESTS/harness/lib.sh"
 
-kinds=(roce iwarp)
+kinds=(roce iwarp ib)
 
 # scene KIND lose|outlast CLIENT_NODE PULLED_NODE: the server is on node b.
 scene() {
@@ -47,7 +47,7 @@ test_nobody_connects_until_the_cable_is_back() {
 			/sys/class/infiniband/nohca0/ports/1/state
 		expect_match out.log DOWN
 		expect_status 255 "${client[@]}"
-		expect_match err.log 'Connection timed out|No route to host'
+		expect_match err.log 'Connection timed out|No route to host|rdma_create_ep: Invalid'
 		nohca link "${fabric[@]}" b up
 		expect_status 0 "${client[@]}"
 		finish server

@@ -1,0 +1,44 @@
+# shellcheck shell=bash
+# Two nodes of a subnet: clients run on a, and servers on b.
+
+# shellcheck source=tests/system/subnet/lib.sh
+source "$TESTS/subnet/lib.sh"
+
+wait_rdma() {
+	nohca wait --fabric "$fabric" --timeout "$PATIENCE" "$1" || fail "nothing listens on port $1"
+}
+
+# two_nodes builtin|opensm. A third node owns the namespace's addresses, and runs OpenSM.
+# shellcheck disable=SC2034 # for the tests
+two_nodes() {
+	if [[ $1 == builtin ]]; then
+		open_subnet builtin
+	else
+		open_subnet none
+	fi
+	keep_nodes sm
+	keep_nodes a b
+	[[ $1 == builtin ]] || start_opensm sm
+	address_b=$(subnet_status '.nodes[] | select(.name == "b") | .address')
+	lid_b=$(port_of b lid)
+	gid_b=$(on b cat /sys/class/infiniband/nohca0/ports/1/gids/0)
+}
+
+# across tcp|rdma PORT COMMAND... --- CLIENT_ARGUMENT...
+across() {
+	local kind=$1 port=$2 command=()
+
+	shift 2
+	while [[ $1 != --- ]]; do
+		command+=("$1")
+		shift
+	done
+	echo "${command[*]}"
+	pair "$kind" "$port" "${at[@]}" --node b -- "${command[@]}" --- \
+		"${at[@]}" --node a -- "${command[@]}" "${@:2}"
+}
+
+expect_both() {
+	expect_match server.log "$1"
+	expect_match client.log "$1"
+}
