@@ -90,6 +90,7 @@ struct tap_passage {
 	struct train train;
 	struct address to;
 	struct gid source;
+	uint16_t slid, pkey; /* on a subnet */
 	uint32_t source_qpn;
 	uint32_t link_id; /* 0 unless the peer is a process of the fabric */
 	bool is_on_wire;  /* it is on another host; with neither, nobody is there */

@@ -4,6 +4,8 @@
 
 #include "daemon/adapter_service.h"
 #include "daemon/cable.h"
+#include "daemon/cm_host.h"
+#include "daemon/fabric.h"
 #include "daemon/tap.h"
 #include "link/roce_train.h"
 
@@ -17,12 +19,21 @@ struct journey {
 	char address[ADDRESS_TEXT_SIZE];
 };
 
+/* The node at the far end of a train that no link takes, or NULL. */
+static const struct node *node_addressed(struct node *from, const struct tap_passage *passage,
+					 const struct gid *far)
+{
+	const struct gsi *gsi = cm_gsi_of(from, 0);
+
+	return gsi ? gsi_peer(gsi, passage->to.dlid) : node_owning(from, far);
+}
+
 static void trace_journey(struct journey *journey, const struct client *client)
 {
 	const struct tap_passage *passage = journey->passage;
 	const struct gid *far = passage->is_received ? &passage->source : &passage->to.dgid;
 	const struct client *peer = adapter_across_link(client, passage->link_id);
-	const struct node *node = peer ? peer->node : node_owning(client->node, far);
+	const struct node *node = peer ? peer->node : node_addressed(client->node, passage, far);
 	const char *own = client->node->id.name;
 	const char *other = node ? node->id.name : address_text(far, journey->address);
 	uint8_t op = passage->train.op;
@@ -69,6 +80,21 @@ static struct fault_verdict judge(const struct journey *journey, const struct tr
 	return verdict;
 }
 
+static struct ib_route native_route(const struct tap_passage *passage)
+{
+	const struct address *to = &passage->to;
+
+	return (struct ib_route){ .slid = passage->slid,
+				  .dlid = to->dlid,
+				  .sl = to->sl,
+				  .has_grh = to->has_grh,
+				  .traffic_class = to->traffic_class,
+				  .hop_limit = to->hop_limit,
+				  .flow_label = to->flow_label,
+				  .source = passage->source,
+				  .destination = to->dgid };
+}
+
 static void capture(const struct journey *journey, const struct train *train,
 		    const uint8_t *payload, bool is_corrupt)
 {
@@ -88,7 +114,14 @@ static void capture(const struct journey *journey, const struct train *train,
 	packet.payload = payload + header;
 	packet.payload_size = train->length - header;
 	parties.one_has_seen = passage->is_copy;
-	cm_tap_packet(parties, &route, &packet, is_corrupt);
+	if (fabric.kind == DEVICE_IB) {
+		const struct ib_route native = native_route(passage);
+
+		packet.pkey = passage->pkey;
+		cm_tap_native_packet(parties, &native, &packet, is_corrupt);
+	} else {
+		cm_tap_packet(parties, &route, &packet, is_corrupt);
+	}
 }
 
 static bool is_well_formed(const struct tap_passage *passage, size_t payload_size)

@@ -11,7 +11,7 @@
 
 #include "control/tap_messages.h"
 #include "device/adapter_internal.h"
-#include "transport/address.h"
+#include "transport/subnet.h"
 #include "wire/roce_packet.h"
 
 #define BLOCKED_RETRY_NS (200 * NS_PER_US)
@@ -265,6 +265,14 @@ static struct train ack_ahead_of(const struct train *request, uint32_t msn)
 			       .syndrome = SYNDROME_ACK_NO_CREDITS };
 }
 
+static void name_subnet_source(const struct hca *hca, struct tap_passage *passage)
+{
+	const struct qp *qp = hca->qps[qpn_index(passage->source_qpn)];
+
+	passage->slid = subnet_source_lid(hca, &passage->to);
+	passage->pkey = subnet_own_port(hca)->pkeys[qp ? qp->attr.pkey_index : 0];
+}
+
 bool tap_send(struct hca *hca, const struct tapped_train *tapped)
 {
 	struct adapter *adapter = adapter_of(hca);
@@ -277,6 +285,8 @@ bool tap_send(struct hca *hca, const struct tapped_train *tapped)
 				       .is_on_wire = link && !link->peer_tables,
 				       .is_copy = tapped->is_copy };
 
+	if (hca->subnet)
+		name_subnet_source(hca, &passage);
 	send_blocked(adapter);
 	if (is_blocked(&adapter->tap, passage.link_id))
 		return false;

@@ -61,6 +61,8 @@ COLD static void send_tapped(struct qp *qp, struct link_set to, struct tapped_tr
 
 	tapped.source_qpn = qp->qpn;
 	for (uint32_t i = 0; i < to.count; i++) {
+		if (!goes_by(hca, tapped.to, to.links[i]))
+			continue;
 		tapped.link = to.links[i];
 		hca_counters(hca)->dropped_undeliverable += !hca->host->tap_send(hca, &tapped);
 		tapped.is_copy = true;

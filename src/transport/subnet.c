@@ -45,6 +45,13 @@ static uint8_t path_bits_of(const struct port_table *port, uint16_t lid)
 	return (uint8_t)(lid & ((1U << port->lmc) - 1));
 }
 
+uint16_t subnet_source_lid(const struct hca *hca, const struct address *to)
+{
+	const struct port_table *own = subnet_own_port(hca);
+
+	return own->lid | path_bits_of(own, to->path_bits);
+}
+
 /* The daemon knows a port by this GID, whatever the subnet's prefix. */
 static struct gid link_local_gid(const struct port_table *port)
 {
@@ -117,7 +124,7 @@ struct link_set subnet_address_datagram(const struct qp *qp, const struct addres
 	struct hca *hca = qp->hca;
 	const struct port_table *own = subnet_own_port(hca), *port;
 
-	train->datagram.slid = own->lid | path_bits_of(own, to->path_bits);
+	train->datagram.slid = subnet_source_lid(hca, to);
 	train->datagram.dlid = to->dlid;
 	train->datagram.pkey = own->pkeys[qp->attr.pkey_index];
 	train->datagram.sl = to->sl;

@@ -17,6 +17,9 @@ static inline const struct port_table *subnet_own_port(const struct hca *hca)
 	return &hca->subnet->ports[hca->tables->subnet_port];
 }
 
+/* The LID that a packet to that address is from. */
+uint16_t subnet_source_lid(const struct hca *hca, const struct address *to);
+
 /* A LID that leads nowhere is no error. */
 MUST_USE int subnet_address_from_attr(const struct ibv_ah_attr *attr, struct address *address);
 
