@@ -131,6 +131,7 @@ static uint16_t set_switch_info(struct subnet *subnet, struct switch_info wanted
 	wanted.multicast_capacity = info->multicast_capacity;
 	wanted.port_changed = info->port_changed && !wanted.port_changed;
 	*info = wanted;
+	trap_repeat_if_missed(subnet);
 	if (atomic_exchange(&subnet->tables->unicast_top, info->unicast_top) != info->unicast_top)
 		publish_routes(subnet);
 	return 0;

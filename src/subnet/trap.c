@@ -69,14 +69,22 @@ void traps_init(struct subnet *subnet)
 	timer_init(&subnet->link_trap, send_link_trap);
 }
 
-/* One trap stands for all changes until the manager clears the bit, as it does before it looks. */
+/* One trap stands for all changes until the manager clears the bit. */
 void trap_link_changed(struct subnet *subnet)
 {
-	if (subnet->switch_info.port_changed)
+	subnet->changed_again = subnet->switch_info.port_changed;
+	if (subnet->changed_again)
 		return;
 	subnet->switch_info.port_changed = true;
 	timer_stop(subnet->timers, &subnet->link_trap);
 	send_link_trap(&subnet->link_trap);
+}
+
+/* OpenSM may clear the bit after it has looked at the ports, and so wipe out a later change. */
+void trap_repeat_if_missed(struct subnet *subnet)
+{
+	if (subnet->changed_again && !subnet->switch_info.port_changed)
+		trap_link_changed(subnet);
 }
 
 void trap_capabilities_changed(struct subnet_port *port)
