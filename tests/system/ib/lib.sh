@@ -42,3 +42,12 @@ expect_both() {
 	expect_match server.log "$1"
 	expect_match client.log "$1"
 }
+
+# verbs_across SUITE...: cases on the verbs tests' fixture, with near on a and far on b.
+verbs_across() {
+	local suite
+
+	for suite; do
+		FAR_HOST="${at[*]} --node b --" on a "verbs_${suite}_test"
+	done
+}

@@ -211,7 +211,7 @@ TEST(the_extended_interface_reads_each_field_and_allows_posting_meanwhile)
 	assert_int_equal(be32toh(ibv_wc_read_imm_data(cq)), IMMEDIATE);
 	assert_int_equal(ibv_wc_read_qp_num(cq), near->qpn);
 	assert_int_equal(ibv_wc_read_src_qp(cq), far->qpn);
-	assert_int_equal(ibv_wc_read_slid(cq), 0);
+	assert_int_equal(ibv_wc_read_slid(cq), far->lid);
 	assert_int_equal(ibv_wc_read_dlid_path_bits(cq), 0);
 	ibv_end_poll(cq);
 	note_any_change(near, 0, GRH_BYTES);

@@ -80,6 +80,7 @@ TEST(the_routing_header_over_ipv4)
 	uint16_t words[sizeof(ip) / 2];
 	uint32_t sum = 0;
 
+	needs_ethernet();
 	connect_pair(IBV_QPT_UD);
 	send_to_near(0);
 	memcpy(&ip, near->memory + GRH_BYTES - sizeof(ip), sizeof(ip));
@@ -135,7 +136,8 @@ TEST(an_address_handle_needs_a_port_and_a_source_gid)
 	local.is_global = 0;
 	no_port.port_num = PORT + 1;
 	no_gid.grh.sgid_index = 255;
-	assert_refused(ibv_create_ah(near->pd, &local), EINVAL);
+	if (!near->lid)
+		assert_refused(ibv_create_ah(near->pd, &local), EINVAL);
 	assert_refused(ibv_create_ah(near->pd, &no_port), EINVAL);
 	assert_null(ibv_create_ah(near->pd, &no_gid));
 }
@@ -212,16 +214,18 @@ TEST(a_receive_needs_room_for_the_routing_header)
 /* 239.1.2.3 */
 static const union ibv_gid group = { .raw = { [10] = 0xff, 0xff, 239, 1, 2, 3 } };
 
+enum { MLID = 0xc001 };
+
 static int attach(struct side *side, void *unused)
 {
 	(void)unused;
-	return ibv_attach_mcast(side->qp, &group, 0);
+	return ibv_attach_mcast(side->qp, &group, side->lid ? MLID : 0);
 }
 
 static int detach(struct side *side, void *unused)
 {
 	(void)unused;
-	return ibv_detach_mcast(side->qp, &group, 0);
+	return ibv_detach_mcast(side->qp, &group, side->lid ? MLID : 0);
 }
 
 static void send_to_group(void)
@@ -234,6 +238,7 @@ static void send_to_group(void)
 
 TEST(each_member_of_a_group_gets_one_copy_until_it_leaves)
 {
+	needs_ethernet();
 	near->attr.ah_attr.grh.dgid = group;
 	connect_pair(IBV_QPT_UD);
 	assert_ok(side_call(near, attach, NULL, 0));
@@ -259,6 +264,7 @@ TEST(each_member_of_a_group_gets_one_copy_until_it_leaves)
 
 TEST(a_sender_learns_of_a_member_that_joins_later)
 {
+	needs_ethernet();
 	near->attr.ah_attr.grh.dgid = group;
 	connect_pair(IBV_QPT_UD);
 	send_to_group();

@@ -61,6 +61,8 @@ int open_pair(void **state)
 	open_side(far);
 	near->attr.ah_attr.grh.dgid = far->gid;
 	far->attr.ah_attr.grh.dgid = near->gid;
+	near->attr.ah_attr.dlid = far->lid;
+	far->attr.ah_attr.dlid = near->lid;
 	return 0;
 }
 

@@ -52,6 +52,13 @@ static inline struct side *peer_of(const struct side *side)
 	return side == near ? far : near;
 }
 
+/* What InfiniBand does in its place is in ib/table_cases_tool.c. */
+static inline void needs_ethernet(void)
+{
+	if (near->lid)
+		skip();
+}
+
 /* Makes both QPs and leaves them in RESET. */
 void create_pair(enum ibv_qp_type type);
 /* Moves a QP along RESET, INIT, RTR, RTS. */

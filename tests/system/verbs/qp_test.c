@@ -125,15 +125,24 @@ TYPES_TEST(attributes_of_another_step_or_type_are_refused)
 		near->attr = good;                                                                 \
 	} while (0)
 
+static uint16_t pkey_table_length(void)
+{
+	struct ibv_port_attr port;
+
+	assert_ok(ibv_query_port(near->context, PORT, &port));
+	return port.pkey_tbl_len;
+}
+
 TEST(values_out_of_range_are_refused)
 {
 	create_pair(IBV_QPT_RC);
 	EXPECT_BAD_VALUE(IBV_QPS_INIT, port_num, 0);
 	EXPECT_BAD_VALUE(IBV_QPS_INIT, port_num, PORT + 1);
-	EXPECT_BAD_VALUE(IBV_QPS_INIT, pkey_index, 1);
+	EXPECT_BAD_VALUE(IBV_QPS_INIT, pkey_index, pkey_table_length());
 	EXPECT_BAD_VALUE(IBV_QPS_RTR, path_mtu, IBV_MTU_4096 + 1);
 	EXPECT_BAD_VALUE(IBV_QPS_RTR, ah_attr.port_num, PORT + 1);
-	EXPECT_BAD_VALUE(IBV_QPS_RTR, ah_attr.is_global, 0);
+	if (!near->lid)
+		EXPECT_BAD_VALUE(IBV_QPS_RTR, ah_attr.is_global, 0);
 	EXPECT_BAD_VALUE(IBV_QPS_RTS, timeout, 32);
 }
 
@@ -161,7 +170,7 @@ TEST(a_query_returns_what_was_set)
 	assert_int_equal(got.min_rnr_timer, set.min_rnr_timer);
 	assert_int_equal(got.max_rd_atomic, set.max_rd_atomic);
 	assert_int_equal(got.max_dest_rd_atomic, set.max_dest_rd_atomic);
-	assert_int_equal(got.ah_attr.grh.sgid_index, GID_INDEX);
+	assert_int_equal(got.ah_attr.grh.sgid_index, near->lid ? 0 : GID_INDEX);
 	assert_memory_equal(&got.ah_attr.grh.dgid, &far->gid, sizeof(far->gid));
 }
 

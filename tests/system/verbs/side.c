@@ -101,6 +101,8 @@ static int make_region(struct region *region, struct ibv_pd *pd, uint64_t addres
 static int do_open(struct side *side, void *unused)
 {
 	(void)unused;
+	struct ibv_port_attr port;
+
 	side->context = open_device();
 	if (!side->context)
 		return ENODEV;
@@ -110,8 +112,12 @@ static int do_open(struct side *side, void *unused)
 	side->send_cq = ibv_create_cq(side->context, CQ_DEPTH, NULL, NULL, 0);
 	side->recv_cq = ibv_create_cq(side->context, CQ_DEPTH, side, side->channel, 0);
 	if (!side->pd || !side->other_pd || !side->channel || !side->send_cq || !side->recv_cq ||
-	    ibv_query_gid(side->context, PORT, GID_INDEX, &side->gid))
+	    ibv_query_port(side->context, PORT, &port) ||
+	    ibv_query_gid(side->context, PORT, port.lid ? 0 : GID_INDEX, &side->gid))
 		return errno;
+	side->lid = port.lid;
+	if (port.lid)
+		side->attr.ah_attr.grh.sgid_index = 0;
 	side->init.send_cq = side->send_cq;
 	side->init.recv_cq = side->recv_cq;
 	return make_region(&side->whole, side->pd, side->address, MEMORY_BYTES, ALL_RIGHTS);
@@ -269,6 +275,7 @@ int connect_to_itself(const struct side *side, struct ibv_qp *qp)
 
 	attr.rq_psn = attr.sq_psn;
 	attr.ah_attr.grh.dgid = side->gid;
+	attr.ah_attr.dlid = side->lid;
 	return bring_up(qp, attr, qp->qp_num);
 }
 

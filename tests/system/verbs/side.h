@@ -75,6 +75,7 @@ struct side {
 	struct region extra;
 	struct window window;
 	union ibv_gid gid;
+	uint16_t lid; /* 0 on Ethernet */
 	uint32_t qpn;
 
 	struct {
