@@ -5,9 +5,11 @@
 #include "base/os.h"
 #include "control/folder.h"
 #include "control/place.h"
+#include "daemon/loop.h"
 
 /* Folders wait under these names, from number `removed` up to `handed`. */
 #define WASTE_FORMAT "waste-%u"
+#define LOOK_AGAIN_NS (5 * NS_PER_MS)
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static unsigned handed, removed;
@@ -30,8 +32,28 @@ static void *remove_waste(void *unused)
 	return unused;
 }
 
+static void wake(struct timer *timer)
+{
+	(void)timer;
+}
+
+static struct timer look_again = { .expire = wake };
+
+bool janitor_keeps_daemon(void)
+{
+	bool is_busy;
+
+	pthread_mutex_lock(&lock);
+	is_busy = handed != removed;
+	pthread_mutex_unlock(&lock);
+	if (is_busy)
+		timer_start(&loop_timers, &look_again, os_now_ns() + LOOK_AGAIN_NS);
+	return is_busy;
+}
+
 void janitor_finish(void)
 {
+	timer_stop(&loop_timers, &look_again);
 	if (is_joinable)
 		pthread_join(thread, NULL);
 	is_joinable = false;

@@ -22,6 +22,7 @@
 #include "control/place.h"
 #include "daemon/client.h"
 #include "daemon/fabric.h"
+#include "daemon/janitor.h"
 
 static bool told_to_stop;
 static int spare_fd = -1;
@@ -131,7 +132,7 @@ static int serve(const char *name, enum device_kind kind)
 		error = loop_watch(&listener, EPOLLIN);
 	while (!error && !told_to_stop) {
 		fabric_turn();
-		if (fabric_is_idle())
+		if (fabric_is_idle() && !janitor_keeps_daemon())
 			break;
 	}
 	fabric_stop();

@@ -43,3 +43,5 @@ test_full_switch() {
 }
 
 run_cases
+# On a disk, the files of so many nodes can take longer to remove than the harness allows.
+wait_idle
