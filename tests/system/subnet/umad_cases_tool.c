@@ -20,8 +20,7 @@ enum { IS_SM = 2 };
 #define ISSM "/dev/infiniband/issm0"
 
 struct end {
-	int fd;
-	uint32_t agent;
+	int fd, agent;
 	struct ib_user_mad *buffer;
 };
 
@@ -48,10 +47,12 @@ static struct umad_reg_attr agent_for(uint64_t methods)
 static void open_end(struct end *end, uint64_t methods)
 {
 	struct umad_reg_attr attr = agent_for(methods);
+	uint32_t agent;
 
 	end->fd = umad_open_port(NULL, 0);
 	assert_true(end->fd >= 0);
-	assert_int_equal(umad_register2(end->fd, &attr, &end->agent), 0);
+	assert_int_equal(umad_register2(end->fd, &attr, &agent), 0);
+	end->agent = (int)agent;
 	end->buffer = calloc(1, umad_size() + LONG);
 }
 
@@ -161,7 +162,7 @@ static void mistakes_are_refused(void **state)
 	expect_refusal(open("/dev/infiniband/umad1", O_RDWR), ENOENT);
 
 	assert_int_equal(umad_register2(client.fd, &attr, &agent), EINVAL);
-	assert_int_equal(umad_unregister(server.fd, (int)server.agent), 0);
+	assert_int_equal(umad_unregister(server.fd, server.agent), 0);
 	assert_int_equal(umad_register2(client.fd, &attr, &agent), 0);
 	attr = agent_for(0);
 	for (int i = 2; i < 32; i++)

@@ -118,22 +118,22 @@ static void changes_are_counted_as_events(void **state)
 static void what_is_unsupported_gets_its_status(void **state)
 {
 	static const struct {
-		uint16_t lid;
 		struct smp smp;
+		uint16_t lid;
 		int status;
 	} cases[] = {
 #define ASK(verb, name, ...) { .method = MAD_METHOD_##verb, .attribute = (name), __VA_ARGS__ }
-		{ LID_B, ASK(GET, SMP_NODE_INFO, .class_version = 2), MAD_STATUS_BAD_VERSION },
-		{ LID_B, ASK(GET, 0xff90, ), MAD_STATUS_BAD_ATTRIBUTE },
-		{ LID_B, ASK(SET, SMP_NODE_INFO, ), MAD_STATUS_BAD_ATTRIBUTE },
-		{ LID_B, ASK(GET, SMP_UNICAST_TABLE, ), MAD_STATUS_BAD_ATTRIBUTE },
-		{ LID_B, ASK(GET, SMP_SM_INFO, ), MAD_STATUS_BAD_ATTRIBUTE },
-		{ LID_B, ASK(GET, SMP_PORT_INFO, .modifier = 2), MAD_STATUS_BAD_VALUE },
-		{ LID_B, ASK(GET, SMP_PKEY_TABLE, .modifier = 4), MAD_STATUS_BAD_VALUE },
-		{ LID_B, ASK(SEND, SMP_NODE_INFO, ), NO_ANSWER },
-		{ SWITCH_LID, ASK(GET, SMP_PORT_INFO, .modifier = 255), MAD_STATUS_BAD_VALUE },
-		{ SWITCH_LID, ASK(SET, SMP_UNICAST_TABLE, .modifier = 768), MAD_STATUS_BAD_VALUE },
-		{ SWITCH_LID, ASK(SET, SMP_MULTICAST_TABLE, .modifier = 32), MAD_STATUS_BAD_VALUE },
+		{ ASK(GET, SMP_NODE_INFO, .class_version = 2), LID_B, MAD_STATUS_BAD_VERSION },
+		{ ASK(GET, 0xff90, ), LID_B, MAD_STATUS_BAD_ATTRIBUTE },
+		{ ASK(SET, SMP_NODE_INFO, ), LID_B, MAD_STATUS_BAD_ATTRIBUTE },
+		{ ASK(GET, SMP_UNICAST_TABLE, ), LID_B, MAD_STATUS_BAD_ATTRIBUTE },
+		{ ASK(GET, SMP_SM_INFO, ), LID_B, MAD_STATUS_BAD_ATTRIBUTE },
+		{ ASK(GET, SMP_PORT_INFO, .modifier = 2), LID_B, MAD_STATUS_BAD_VALUE },
+		{ ASK(GET, SMP_PKEY_TABLE, .modifier = 4), LID_B, MAD_STATUS_BAD_VALUE },
+		{ ASK(SEND, SMP_NODE_INFO, ), LID_B, NO_ANSWER },
+		{ ASK(GET, SMP_PORT_INFO, .modifier = 255), SWITCH_LID, MAD_STATUS_BAD_VALUE },
+		{ ASK(SET, SMP_UNICAST_TABLE, .modifier = 768), SWITCH_LID, MAD_STATUS_BAD_VALUE },
+		{ ASK(SET, SMP_MULTICAST_TABLE, .modifier = 32), SWITCH_LID, MAD_STATUS_BAD_VALUE },
 #undef ASK
 	};
 
