@@ -61,6 +61,9 @@ void xrc_leave_all(const struct client *client);
 /* Adds a receive QP once for each process that has it open. */
 void xrc_describe_qps(const struct node *node, json_t *qps);
 
+/* adapter_traffic.c: keeps what an endpoint that is going has counted. */
+void traffic_keep(const struct endpoint *endpoint);
+
 /* adapter_status.c */
 json_t *describe_qp(const struct gate *gate, pid_t pid);
 void counters_add(struct transport_counters *sum, const struct transport_counters *more);

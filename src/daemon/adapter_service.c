@@ -179,6 +179,7 @@ static void detach(struct client *client)
 	if (client->node->netdev)
 		slot_sockets_take_back(&client->node->netdev->sockets, endpoint->slot);
 	counters_add(&switchboard->departed, &endpoint->segment->tables.counters);
+	traffic_keep(endpoint);
 	switchboard->slots[endpoint->slot] = NULL;
 	shared_memory_unmap(endpoint->segment, sizeof *endpoint->segment);
 	for (size_t i = 0; i < ARRAY_SIZE(endpoint->fds); i++)

@@ -1,16 +1,33 @@
-/* What a node's programs have put on its cable, from the counters in their segments. */
+/* What programs have put on the cables of a subnet, from the meters in their segments. */
 #include "daemon/adapter_endpoint.h"
+#include "daemon/fabric.h"
 #include "daemon/subnet_service.h"
 
-struct port_traffic adapter_traffic(const struct node *node, uint32_t adapter_index)
-{
-	const struct switchboard *switchboard = switchboard_of(node);
-	struct transport_counters sum = switchboard->departed;
+/* Of the processes that have gone. */
+static struct port_traffic departed[METERED_CABLES];
 
-	(void)adapter_index;
-	for (size_t slot = 0; slot < QPN_SLOTS; slot++)
-		if (switchboard->slots[slot])
-			counters_add(&sum, &switchboard->slots[slot]->segment->tables.counters);
-	return (struct port_traffic){ sum.sent_bytes, sum.sent_messages,
-				      sum.received_bytes + sum.read_bytes, sum.received_messages };
+static void add_meter(struct port_traffic *sum, const struct endpoint *endpoint, size_t port)
+{
+	const struct cable_meter *meter = &endpoint->segment->tables.cables[port];
+
+	sum->sent_bytes += meter->up.bytes;
+	sum->sent_packets += meter->up.packets;
+	sum->received_bytes += meter->down.bytes;
+	sum->received_packets += meter->down.packets;
+}
+
+void traffic_keep(const struct endpoint *endpoint)
+{
+	for (size_t port = 0; port < METERED_CABLES && fabric.kind == DEVICE_IB; port++)
+		add_meter(&departed[port], endpoint, port);
+}
+
+struct port_traffic adapter_traffic(uint8_t port)
+{
+	struct port_traffic sum = departed[port];
+
+	list_for_each(client, &fabric.clients, struct client, in_fabric)
+		if (endpoint_of(client))
+			add_meter(&sum, endpoint_of(client), port);
+	return sum;
 }

@@ -25,6 +25,7 @@ struct attachment {
 	const struct device_info *device;
 	struct subnet_port *port;
 	struct shown_port shown;
+	struct port_traffic traffic_before; /* of others that had its place on the switch */
 };
 
 /* A node's. */
@@ -127,8 +128,13 @@ static void on_routes_changed(void)
 static struct port_traffic traffic_of(void *context)
 {
 	const struct attachment *attachment = context;
+	const struct port_traffic *before = &attachment->traffic_before;
+	struct port_traffic now = adapter_traffic(subnet_port_number(attachment->port));
 
-	return adapter_traffic(attachment->node, attachment->device->index);
+	return (struct port_traffic){ now.sent_bytes - before->sent_bytes,
+				      now.sent_packets - before->sent_packets,
+				      now.received_bytes - before->received_bytes,
+				      now.received_packets - before->received_packets };
 }
 
 static const struct subnet_host host = { os_now_ns, subnet_wire_transmit, on_port_changed,
@@ -181,6 +187,7 @@ static int attach(struct node *node, const struct device_info *device)
 	error = subnet_port_add(subnet, device->guid, description, attachment, &attachment->port);
 	if (error)
 		return error;
+	attachment->traffic_before = adapter_traffic(subnet_port_number(attachment->port));
 	attachments->count++;
 	attached_count++;
 	return subnet_sysfs_create(node, device, subnet_port_table(attachment->port),

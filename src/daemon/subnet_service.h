@@ -19,11 +19,8 @@ struct subnet *fabric_subnet(void);
 const struct subnet_tables *fabric_tables(void);
 int fabric_tables_fd(void);
 
-/*
- * The adapter service's, for the port counters: all that the adapter's programs have sent and
- * received since the node was added.
- */
-struct port_traffic adapter_traffic(const struct node *node, uint32_t adapter_index);
+/* The adapter service's: all the data that has ever crossed the cable at a port of the switch. */
+struct port_traffic adapter_traffic(uint8_t port);
 
 /* subnet_wire.c: the one place that all of QP 0 and QP 1 passes, on leaving its port. */
 void subnet_wire_transmit(struct subnet *subnet, const struct subnet_packet *packet);

@@ -112,6 +112,8 @@ enum send_step datagram_send(struct qp *qp, const struct send_wqe *wqe)
 		if (goes_by(hca, address, to.links[i]) &&
 		    !to.links[i]->ops->send(to.links[i], address, &train, &payload))
 			hca_counters(hca)->dropped_undeliverable++;
+	if (hca->subnet)
+		meter_train(hca, address, &train);
 	requester_finish_unanswered(qp, 1);
 	return SEND_GO_ON;
 }

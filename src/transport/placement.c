@@ -100,6 +100,9 @@ bool placement_try(struct qp *qp, const struct send_wqe *wqe)
 		return true;
 	}
 	hca_counters(qp->hca)->directly_placed_bytes += wqe->length;
+	if (qp->hca->subnet)
+		meter_placement(qp->hca, &qp->path, wqe->opcode == IBV_WR_RDMA_WRITE, wqe->length,
+				wqe->packets);
 	requester->placed_packets += wqe->packets;
 	requester_finish_unanswered(qp, wqe->packets);
 	return true;

@@ -12,6 +12,7 @@
 #include <stdatomic.h>
 
 #include "base/device_info.h"
+#include "transport/meter.h"
 #include "transport/train.h"
 
 /*
@@ -97,6 +98,7 @@ struct published {
 	uint8_t subnet_port; /* on InfiniBand, the adapter's number in the subnet's tables */
 	_Alignas(2 * CACHE_LINE) struct transport_counters counters;
 	uint64_t failures[COMPLETION_STATUSES]; /* completions, by status */
+	struct cable_meter cables[METERED_CABLES];
 	struct gate gates[QPN_INDEXES];
 	struct key_entry keys[KEY_SLOTS];
 };

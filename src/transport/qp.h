@@ -246,8 +246,8 @@ enum { QP_TURN_BYTES = 512 * 1024 };
 /* qp_transmit() by way of the tap. */
 bool qp_transmit_tapped(struct qp *qp, const struct train *train, const struct span *payload);
 
-/* Returns false, and waits for the link, if it has no room. With no link the train is lost. */
-static inline bool qp_transmit(struct qp *qp, const struct train *train, const struct span *payload)
+static inline bool qp_transmit_unmetered(struct qp *qp, const struct train *train,
+					 const struct span *payload)
 {
 	if (hca_is_tapped(qp->hca, TAP_TRAFFIC))
 		return qp_transmit_tapped(qp, train, payload);
@@ -259,4 +259,14 @@ static inline bool qp_transmit(struct qp *qp, const struct train *train, const s
 		return true;
 	qp_wait_for(qp, qp->link);
 	return false;
+}
+
+/* Returns false, and waits for the link, if it has no room. With no link the train is lost. */
+static inline bool qp_transmit(struct qp *qp, const struct train *train, const struct span *payload)
+{
+	if (!qp_transmit_unmetered(qp, train, payload))
+		return false;
+	if (qp->hca->subnet)
+		meter_train(qp->hca, &qp->path, train);
+	return true;
 }
