@@ -125,7 +125,7 @@ static json_t *text_json(char *text)
 {
 	json_t *json = text ? json_string(text) : json_null();
 
-	for (char *byte = text; !json && *byte; byte++)
+	for (char *byte = text; !json && byte && *byte; byte++)
 		*byte = (char)(*byte & 0x80 ? '?' : *byte);
 	return json ? json : json_string(text);
 }

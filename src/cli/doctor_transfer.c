@@ -55,9 +55,11 @@ static struct rdma_cm_id *await(const struct program *program, enum rdma_cm_even
 
 static struct ibv_sge prepare(struct program *program, struct rdma_cm_id *id, char *buffer)
 {
-	struct ibv_qp_init_attr wish = { .cap = { 1, 1, 1, 1 },
-					 .qp_type = IBV_QPT_RC,
-					 .sq_sig_all = 1 };
+	struct ibv_qp_init_attr wish = {
+		.cap = { .max_send_wr = 1, .max_recv_wr = 1, .max_send_sge = 1, .max_recv_sge = 1 },
+		.qp_type = IBV_QPT_RC,
+		.sq_sig_all = 1
+	};
 	struct ibv_mr *region;
 
 	expect(!CALL(program->cm, rdma_create_qp)(id, NULL, &wish), "rdma_create_qp");

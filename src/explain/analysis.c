@@ -6,6 +6,7 @@
 #define uthash_free(bytes, size) pool_free(&analysis->pool, bytes)
 #include <uthash.h>
 
+#include "base/rng.h"
 #include "explain/ib_packet.h"
 #include "explain/neighbour.h"
 #include "explain/tcp.h"
@@ -23,6 +24,12 @@ struct entry {
 	UT_hash_handle hh;
 };
 
+/* A CRC alone is linear, and ids that count up would fill few buckets. */
+static unsigned hash_of(const struct key *key)
+{
+	return (unsigned)rng_next(&(struct rng){ crc32c(0, key, sizeof *key) });
+}
+
 static struct entry *find_entry(struct analysis *analysis, const struct key *key, unsigned hash)
 {
 	struct entry *entry;
@@ -33,7 +40,7 @@ static struct entry *find_entry(struct analysis *analysis, const struct key *key
 
 struct binding analysis_find(struct analysis *analysis, struct key key)
 {
-	struct entry *entry = find_entry(analysis, &key, crc32c(0, &key, sizeof key));
+	struct entry *entry = find_entry(analysis, &key, hash_of(&key));
 
 	return entry ? entry->binding : (struct binding){ 0 };
 }
@@ -41,7 +48,7 @@ struct binding analysis_find(struct analysis *analysis, struct key key)
 // NOLINTNEXTLINE(readability-function-size): uthash's macro
 void analysis_bind(struct analysis *analysis, struct key key, void *target, enum side side)
 {
-	unsigned hash = crc32c(0, &key, sizeof key);
+	unsigned hash = hash_of(&key);
 	struct entry *entry = find_entry(analysis, &key, hash);
 
 	if (!entry) {
@@ -199,9 +206,10 @@ static void warn_of_unexplained(struct analysis *analysis)
 	warn_of_packets(analysis, &analysis->damaged, "with a wrong ICRC and no connection");
 	warn_of_packets(analysis, &analysis->seen_twice,
 			"seen before on another interface, and so left out");
-	if (analysis->wrong_icrcs.count > analysis->right_icrcs)
-		warn_of_packets(analysis, &analysis->wrong_icrcs,
-				"with a wrong ICRC, as if the addresses were rewritten");
+	warn_of_packets(analysis, &analysis->trusted_anyway,
+			analysis->wrong_icrcs.count > analysis->right_icrcs
+				? "with a wrong ICRC, as if the addresses were rewritten"
+				: "with a wrong ICRC, drawn as if sound; a receiver drops those");
 }
 
 static int by_first_packet(const void *a, const void *b)

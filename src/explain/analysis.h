@@ -63,7 +63,7 @@ struct analysis {
 
 	struct icrc_checker icrc_checker;
 	uint64_t right_icrcs;
-	struct marks wrong_icrcs;
+	struct marks wrong_icrcs, trusted_anyway;
 
 	struct list tcp_flows;
 	size_t tcp_bytes_held;

@@ -20,9 +20,9 @@ enum {
 
 static uint32_t destination_qpn(struct extent extent)
 {
-	struct reader reader = reader_over(extent.bytes + BTH_QPN_OFFSET, 3);
+	const uint8_t *qpn = extent.bytes + BTH_QPN_OFFSET;
 
-	return read_be24(&reader);
+	return (uint32_t)qpn[0] << 16 | qpn[1] << 8 | qpn[2];
 }
 
 static enum kind kind_of(uint8_t service)
@@ -172,6 +172,8 @@ void ib_packet_take(struct analysis *analysis, const struct dissection *dissecti
 		size = rest.length;
 		damaged = analysis->right_icrcs > analysis->wrong_icrcs.count;
 		mark(&analysis->wrong_icrcs, analysis->now);
+		if (!damaged)
+			mark(&analysis->trusted_anyway, analysis->now);
 	}
 	for (; rest.length >= SHORTEST_PACKET; rest = extent_after(rest, size))
 		take_one(analysis, dissection, extent_first(rest, size), damaged);

@@ -360,8 +360,13 @@ static void take_response(struct story *story, enum side from, const struct ib_p
 		flow->next_response_psn = end;
 	if (flow->started && psn_after(end, flow->next_psn) > 0)
 		flow->next_psn = end;
-	draw_data(story, (struct step){ now, from, RUNG_DATA, read ? "READ data" : "ACK", 0 },
-		  packet, NULL);
+	/* A sum for each repeated answer would keep the retransmissions from folding. */
+	if (!fresh && story_is_summing(story))
+		story_pass(story, now);
+	else
+		draw_data(story,
+			  (struct step){ now, from, RUNG_DATA, read ? "READ data" : "ACK", 0 },
+			  packet, NULL);
 	if (read && fresh)
 		story_count(story, other(from), WORK_READ, 0, packet->payload.length);
 }

@@ -71,7 +71,13 @@ static bool judge_silence(const struct judged *j)
 
 	if (flow->refusal.packet || flow->stall.packet)
 		return false;
-	if (unacknowledged) {
+
+	/* A capture of a lossy link may well end just after a retransmission. */
+	bool final = streak->count >= MIN_OF(retries, 3) ||
+		     analysis_outlasts(j->analysis, streak->last.ns) ||
+		     (j->story->handshake && !handshake_is_live(j->story));
+
+	if (unacknowledged && final) {
 		story_judge(
 			j->story, OUTCOME_FAILED, "never_acknowledged", *streak,
 			"%s never acknowledged %s, though it was retransmitted %s in %s (%s). Its "
@@ -83,7 +89,7 @@ static bool judge_silence(const struct judged *j)
 			j->asker.text);
 		return true;
 	}
-	if (streak->count >= MAX_OF(retries, 2) && !flow->moved_on) {
+	if (!unacknowledged && streak->count >= MAX_OF(retries, 2) && !flow->moved_on) {
 		story_judge(
 			j->story, OUTCOME_FAILED, "acknowledgements_lost", *streak,
 			"%s retransmitted PSN %" PRIu32 " %s (%s) although %s acknowledged it, so "

@@ -301,13 +301,17 @@ SCENE(retransmissions_have_their_causes)
 				answer(A, ACK, 9);
 		}
 		expect(acknowledged ? "failed:acknowledgements_lost" : "failed:never_acknowledged",
-		       "status 12");
+		       acknowledged ? "retransmitted PSN 9 7 times" : "SEND x7");
 	}
 	connect_as(1);
 	request(A, ROCE_SEND_ONLY, 0);
 	request(A, ROCE_SEND_ONLY, 0);
 	answer(B, ACK, 0);
 	expect("open:established+retransmission", "1 timeout with no answer (packet 5)");
+	connect_as(1);
+	request(A, ROCE_SEND_ONLY, 0);
+	request(A, ROCE_SEND_ONLY, 0);
+	expect("open:established+retransmission", "after a timeout");
 }
 
 SCENE(gaps_copies_and_silence_are_told_apart)
@@ -375,6 +379,11 @@ SCENE(damage_and_congestion_are_noticed)
 	for (size_t i = 0; i < scene.count; i++)
 		scene.records[i].bytes[12] = scene.records[i].bytes[16] = 10;
 	expect("open:established", "as if the addresses were rewritten");
+
+	CM(A, REQ);
+	last_record()->bytes[last_record()->size - 1] ^= 1;
+	connect_as(1);
+	expect("open:established+req_repeated", "a receiver drops those (packet 1)");
 }
 
 SCENE(a_batch_for_segmentation_is_taken_apart)
