@@ -158,4 +158,20 @@ test_a_capture_has_every_packet() {
 	expect_equal "$(grep -m2 '^4\b' packets.log | uniq | wc -l)" 1
 }
 
+# Each member's copy has its own fate, but the sender's capture has a datagram once.
+test_multicast_is_captured_once() {
+	local mckey=(mckey -m 239.1.2.3 -C 3 -S 100)
+
+	on roce
+	start one "${b[@]}" stdbuf -oL "${mckey[@]}" -b 127.0.0.2
+	start two "${b[@]}" stdbuf -oL "${mckey[@]}" -b 127.0.0.2
+	wait_until grep -q 'receiving data' one.log
+	wait_until grep -q 'receiving data' two.log
+	expect_status 0 "${a[@]}" --pcap group.pcap "${mckey[@]}" -b 127.0.0.3 -s
+	finish one
+	finish two
+	expect_equal "$(tshark -n -r group.pcap -T fields -e ip.dst -e udp.length 2>/dev/null | uniq -c | xargs)" \
+		'3 239.1.2.3 136'
+}
+
 run_cases

@@ -44,6 +44,16 @@ test_a_capture_has_both_directions() {
 		2>tshark.log | xargs)" 'fd09::2 0x0010 fd09::1 0x0013 fd09::2 0x0014'
 }
 
+test_rules_and_captures_reach_data_in_both_directions() {
+	rping_across 10.9.0.1 5000 --trace --pcap server.pcap --fault 'drop data from=10.9.0.2 nth=2' \
+		--fault 'reorder data to=10.9.0.2 nth=3 by=1ms' --fault 'duplicate ack nth=1'
+	expect_match server.log '10.9.0.2 -+ data -+x .*\[dropped\]$'
+	expect_no_match server.log never
+	tshark -r server.pcap -T fields -e ip.src -e infiniband.bth.opcode 2>tshark.log >packets.log
+	expect_match packets.log '^10.9.0.2\s15$' # the end of a read response
+	expect_match packets.log '^10.9.0.1\s8$'  # and of a write
+}
+
 test_the_kernels_routes_decide() {
 	local address
 
