@@ -120,13 +120,12 @@ test_a_transfer_outlasts_a_short_unplugging() {
 	expect_match err.log 'a -+ data -+> b .*\[sender unplugged for 30 ms\]$'
 }
 
-# fates SEED: which of 64 datagrams are dropped.
+# fates SEED: the senders of those of 64 datagrams that are struck.
 fates() {
 	pair tcp "$port" "${b[@]}" ibv_ud_pingpong -g 1 -n 32 -p "$port" --- \
 		"${a[@]}" --trace --seed "$1" --fault 'delay data rate=30% by=1us' \
 		ibv_ud_pingpong -g 1 -n 32 -p "$port" 127.0.0.1 >&2
-	grep -c 'delayed' client.log
-	grep -o -- '[<-]-* data' client.log | cut -c1 | tr -d '\n'
+	sed -n 's/.* ms *\([ab]\) -* data .*delayed.*/\1/p' client.log | tr -d '\n'
 }
 
 test_a_seed_repeats_the_decisions() {

@@ -1,6 +1,7 @@
 #!/bin/bash
 # `nohca explore`. The harness fails the test if a process is left behind.
 
+# shellcheck disable=SC2016 # the commands are for other shells
 # shellcheck source=tests/system/harness/lib.sh
 source "$TESTS/harness/lib.sh"
 
@@ -59,7 +60,7 @@ test_a_crash_that_the_script_hides_is_found_and_repeats() {
 }
 
 test_a_hang_says_what_each_process_waits_for() {
-	expect_status 1 nohca explore --json --timeout 3 -- \
+	expect_status 1 nohca explore --json --timeout 5 -- \
 		sh -c 'setsid sleep 600 & rping -s -a 127.0.0.1 -p 7000; :'
 	holds '.summary.hung == 1 and (.findings[0] | .outcome == "hung" and .exit_status == null)'
 	holds '[.findings[0].processes[].command] | sort == ["rping", "sh", "sleep"]'
@@ -67,13 +68,22 @@ test_a_hang_says_what_each_process_waits_for() {
 		.facts == ["listens on 127.0.0.1:7000"] and any(.threads[]; .call == "rdma_get_cm_event")'
 }
 
+# Only the first run connects, so no rule finds its message.
 test_options_of_run_are_passed_on() {
-	expect_status 0 nohca explore --json --timeout "$PATIENCE" --device iwarp --name eth9 -- sh -c \
-		"ibv_devices | grep eth9 || exit 9
-		rping -s -C 1 -p $(free_port | tee port) & nohca wait $(<port)
-		timeout 0.3 rping -c -a 127.0.0.1 -C 1 -p $(<port); true"
+	expect_status 0 nohca explore --json --timeout "$PATIENCE" --device iwarp --name eth9 -- sh -c '
+		ibv_devices | grep eth9 || exit 9
+		mkdir once || exit 0
+		rping -s -C 1 -p "$0" & nohca wait "$0" && rping -c -a 127.0.0.1 -C 1 -p "$0"' "$(free_port)"
 	holds '.device == "iwarp" and .runs[0].fault == "close MPA_REQ nth=1"'
+	holds '.summary.passed == 12 and all(.runs[]; .struck | not)'
 	holds '.runs[0].repeat | startswith("nohca run --private --device=iwarp --name=eth9 ")'
+	expect_match err.log 'passed \(the fault never struck\)$'
+}
+
+test_findings_of_check_give_status_3() {
+	expect_status 3 nohca explore --json --check --speedup 1000 --timeout "$PATIENCE" ./refused \
+		'mistake busy; true'
+	holds '.summary.failed == 0 and (.findings | length > 0 and all(.check_findings))'
 }
 
 test_nothing_outlives_a_killed_explore() {

@@ -43,4 +43,4 @@ dismiss() {
 declare -a client
 # Those on which data travels as InfiniBand's packets.
 # shellcheck disable=SC2034
-PACKET_DEVICES=(roce)
+PACKET_DEVICES=(roce ib)

@@ -86,7 +86,7 @@ test_colour_is_for_terminals_that_want_it() {
 test_a_killed_senders_message_still_arrives() {
 	local kind
 
-	for kind in roce:REQ iwarp:MPA_REQ; do
+	for kind in roce:REQ ib:REQ iwarp:MPA_REQ; do
 		on "${kind%:*}"
 		start trace nohca trace "${fabric[@]}"
 		wait_until grep -q following trace.log
@@ -125,7 +125,7 @@ test_a_cable_comes_back_after_its_time() {
 test_a_cable_stays_out_until_its_rule_goes() {
 	local kind
 
-	for kind in roce iwarp; do
+	for kind in roce ib iwarp; do
 		on "$kind"
 		serve
 		start keeper "${a[@]}" sleep "$PATIENCE"
@@ -151,6 +151,19 @@ test_a_corrupt_message_is_counted_and_repeated() {
 	expect_match err.log 'REQ -+x b .*\[corrupted\]$'
 	status_is '.nodes[] | select(.name == "b") | .counters.dropped_bad_icrc == 1'
 	stop keeper
+}
+
+test_rules_reach_the_subnet_administrator() {
+	on ib
+	serve -C 1
+	pings 1 --trace --fault 'drop sa nth=1'
+	expect_status 0 "${client[@]}"
+	finish server
+	expect_match err.log 'a -+ SA -+x .*\[dropped\]$'
+	serve
+	pings 1 --fault 'kill sa from=a'
+	expect_status 137 "${client[@]}"
+	stop server
 }
 
 run_cases
