@@ -5,10 +5,16 @@
 
 const struct device_limits device_limits_max = {
 	.max_mr_size = UINT64_MAX,
+	.memlock = UINT64_MAX,
+	.max_mtu = 4096,
+	.active_mtu = 4096,
+	/* There are no interrupts to spread, but programs pick a vector for each thread. */
+	.num_comp_vectors = 64,
 	.max_msg_sz = UINT32_C(1) << 30,
 	.max_qp = QPN_INDEXES,
 	.max_qp_wr = 32768,
 	.max_sge = 32,
+	.max_sge_rd = 32,
 	.max_inline_data = 1024,
 	.max_qp_rd_atom = 16,
 	/* perftest asks for as many as its peer takes, and rxe takes 128. They cost nothing. */

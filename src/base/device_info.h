@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/gid.h"
+#include "base/util.h"
 
 enum device_kind { DEVICE_ROCE, DEVICE_IWARP, DEVICE_IB };
 
@@ -60,10 +61,12 @@ enum device_feature {
 /* Counts are for each process. The names are ibv_devinfo's. */
 struct device_limits {
 	uint64_t max_mr_size;
+	uint64_t memlock; /* the most bytes that a process may register, as `ulimit -l` has it */
 	uint32_t max_msg_sz;
-	uint32_t max_qp, max_qp_wr, max_sge, max_inline_data;
+	uint32_t max_qp, max_qp_wr, max_sge, max_sge_rd, max_inline_data;
 	uint32_t max_qp_rd_atom, max_qp_init_rd_atom;
-	uint32_t max_cq, max_cqe;
+	uint32_t max_cq, max_cqe, num_comp_vectors;
+	uint32_t max_mtu, active_mtu; /* in bytes; the link may allow less */
 	uint32_t max_pd, max_mr, max_mw, max_ah;
 	uint32_t max_srq, max_srq_wr, max_srq_sge;
 	uint32_t max_mcast_grp, max_mcast_qp_attach;
@@ -92,6 +95,18 @@ struct device_info {
 	struct device_gid gids[DEVICE_MAX_GIDS];
 	struct device_limits limits;
 };
+
+/* enum ibv_mtu, for a power of two from 256 to 4096. */
+static inline uint8_t mtu_code_of(uint32_t bytes)
+{
+	return (uint8_t)__builtin_ctz(bytes / 128);
+}
+
+/* `code`, or less if the limits say so. */
+static inline uint8_t mtu_code_limited(const struct device_limits *limits, uint8_t code)
+{
+	return MIN_OF(code, mtu_code_of(MIN_OF(limits->max_mtu, limits->active_mtu)));
+}
 
 /* Whether it has all of `features`. */
 static inline bool device_has(const struct device_info *info, uint32_t features)

@@ -4,6 +4,8 @@
 #include "cli/options.h"
 
 int command_run(struct options *options);
+int command_env(struct options *options);
+int command_down(struct options *options);
 int command_wait(struct options *options);
 int command_status(struct options *options);
 int command_explain(struct options *options);

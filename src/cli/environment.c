@@ -1,5 +1,6 @@
 #include "cli/environment.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -27,12 +28,24 @@
 #define SANITIZER_RUNTIME ""
 #endif
 
-/* Takes `value`. */
-static void set_variable(const char *name, char *value)
+enum { MOST_CHANGES = 16 };
+
+static const char *changed[MOST_CHANGES];
+static size_t change_count;
+
+void environment_set(const char *name, char *value)
 {
+	assert(change_count < MOST_CHANGES);
 	if (setenv(name, value, 1) < 0)
 		die("cannot set %s: %s", name, strerror(errno));
+	changed[change_count++] = name;
 	free(value);
+}
+
+void environment_each_change(void (*visit)(const char *name, const char *value))
+{
+	for (size_t i = 0; i < change_count; i++)
+		visit(changed[i], getenv(changed[i]));
 }
 
 /* LD_PRELOAD has no quoting, so a folder with a space in its path is reached through a link. */
@@ -121,11 +134,11 @@ void environment_enter_run(const struct session *session, const struct core_run_
 {
 	char *folder = library_folder(session);
 
-	set_variable("LD_PRELOAD", preload_list(folder));
-	set_variable("ASAN_OPTIONS", asan_options());
-	set_variable(ENV_DIR, format_text("%s", session->dir));
-	set_variable(ENV_FABRIC, format_text("%s", session->fabric));
-	set_variable(ENV_RUN, format_text(ENV_RUN_FORMAT, run->node_number, run->run_id));
-	set_variable(ENV_DEVICE_NAME, format_text("%s", run->device_name));
+	environment_set("LD_PRELOAD", preload_list(folder));
+	environment_set("ASAN_OPTIONS", asan_options());
+	environment_set(ENV_DIR, format_text("%s", session->dir));
+	environment_set(ENV_FABRIC, format_text("%s", session->fabric));
+	environment_set(ENV_RUN, format_text(ENV_RUN_FORMAT, run->node_number, run->run_id));
+	environment_set(ENV_DEVICE_NAME, format_text("%s", run->device_name));
 	free(folder);
 }

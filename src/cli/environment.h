@@ -6,5 +6,9 @@
 /* The device name of the run that we are in, which new nodes inherit. */
 #define ENV_DEVICE_NAME "NOHCA_NAME"
 
+/* Takes `value`, and keeps `name`. Dies if it cannot. */
+void environment_set(const char *name, char *value);
+void environment_each_change(void (*visit)(const char *name, const char *value));
+
 /* Sets them in this process, or dies. */
 void environment_enter_run(const struct session *session, const struct core_run_reply *run);

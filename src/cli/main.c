@@ -11,6 +11,12 @@ static const struct command commands[] = {
 	  "inherit the adapter. The status is 125 if nohca itself fails, 126 if COMMAND\n"
 	  "cannot be run, and 127 if it is not found.",
 	  command_run },
+	{ "env", FOR_ENV, "", "print the variables that give a whole shell the adapter",
+	  "Use it as: eval \"$(nohca env)\". The fabric and its rules stay until 'nohca down'.",
+	  command_env },
+	{ "down", FOR_DOWN, "", "let go of a fabric that 'nohca env' keeps",
+	  "It clears the fabric's rules. Programs that have the adapter open are left to end.",
+	  command_down },
 	{ "wait", FOR_WAIT, "PORT", "return once something listens on an RDMA port",
 	  "The status is 0 once it listens, 1 if the time runs out, and 125 if nohca fails.",
 	  command_wait },

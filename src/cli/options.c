@@ -7,6 +7,7 @@
 #include <net/if.h>
 #include <stdlib.h>
 
+#include "cli/limits.h"
 #include "cli/report.h"
 #include "cli/tap.h"
 #include "cli/verdict.h"
@@ -14,9 +15,11 @@
 #include "control/place.h"
 
 enum {
-	FOR_ALL = FOR_RUN | FOR_WAIT | FOR_STATUS | FOR_LINK | FOR_FAULT | FOR_TRACE | FOR_EXPLORE,
+	FOR_ALL = FOR_RUN | FOR_DOWN | FOR_WAIT | FOR_STATUS | FOR_LINK | FOR_FAULT | FOR_TRACE |
+		  FOR_EXPLORE,
 	REPEATS = 1 << 16,
 	VALUE_IS_OPTIONAL = 1 << 17,
+	NEEDS_COMMAND = 1 << 18, /* `env` has the other options of `run` */
 	HELP_COLUMN = 20
 };
 
@@ -205,6 +208,12 @@ static void take_html(struct options *options, const char *name, const char *val
 	options->html = value;
 }
 
+static void take_like(struct options *options, const char *name, const char *value)
+{
+	(void)name;
+	options->like = value;
+}
+
 #define SWITCH(field)                                                                              \
 	static void take_##field(struct options *options, const char *name, const char *value)     \
 	{                                                                                          \
@@ -215,6 +224,7 @@ static void take_html(struct options *options, const char *name, const char *val
 
 SWITCH(private)
 SWITCH(lazy)
+SWITCH(github)
 SWITCH(json)
 SWITCH(help)
 
@@ -225,6 +235,7 @@ static const struct option_row rows[] = {
 	{ "json", NULL, take_json, FOR_STATUS | FOR_FAULT | FOR_EXPLAIN | FOR_DOCTOR | FOR_EXPLORE,
 	  "print JSON" },
 	{ "html", "FILE", take_html, FOR_EXPLAIN, "also write the ladders as one web page" },
+	{ "github", NULL, take_github, FOR_ENV, "print the form for $GITHUB_ENV" },
 	{ "device", "KIND", take_device, FOR_ALL, "kind of adapter: roce, iwarp or ib" },
 	{ "name", "NAME", take_name, FOR_RUN, "device name (default nohca0)" },
 	{ "fabric", "NAME", take_fabric, FOR_ALL & ~FOR_EXPLORE,
@@ -237,6 +248,7 @@ static const struct option_row rows[] = {
 	{ "node", "NAME", take_node, FOR_FAULT | FOR_TRACE,
 	  "only what this node sends or receives" },
 	{ "node", "NAME", take_node, FOR_LINK, "the same as NODE" },
+	{ "node", "NAME", take_node, FOR_DOWN, "let go of this node only" },
 	{ "address", "IP", take_address, FOR_RUN,
 	  "the node's address; lets nodes share a namespace (127.0.0.2 ...)" },
 	{ "netdev", "IFACE", take_netdev, FOR_RUN,
@@ -249,24 +261,38 @@ static const struct option_row rows[] = {
 	{ "seed", "N", tap_take_seed, FOR_RUN,
 	  "repeat QP numbers, and the decisions of rules with a rate=" },
 	{ "seed", "N", take_seed, FOR_FAULT, "repeat the decisions of rules with a rate=" },
-	{ "trace", NULL, tap_take_trace, FOR_RUN, "connection ladder on standard error" },
-	{ "pcap", "FILE", tap_take_pcap, FOR_RUN, "capture the CM's packets, for Wireshark" },
-	{ "check", NULL, verdict_take_check, FOR_RUN,
+	{ "trace", NULL, tap_take_trace, FOR_RUN | NEEDS_COMMAND,
+	  "connection ladder on standard error" },
+	{ "pcap", "FILE", tap_take_pcap, FOR_RUN | NEEDS_COMMAND,
+	  "capture the CM's packets, for Wireshark" },
+	{ "check", NULL, verdict_take_check, FOR_RUN | NEEDS_COMMAND,
 	  "report misuse and leaks; exit 3 if COMMAND passed with findings" },
-	{ "report", "FILE", verdict_take_report, FOR_RUN, "write what the run did, as JSON" },
-	{ "require-rdma", "BYTES", verdict_take_requirement, FOR_RUN | VALUE_IS_OPTIONAL,
+	{ "report", "FILE", verdict_take_report, FOR_RUN | NEEDS_COMMAND,
+	  "write what the run did, as JSON" },
+	{ "require-rdma", "BYTES", verdict_take_requirement,
+	  FOR_RUN | NEEDS_COMMAND | VALUE_IS_OPTIONAL,
 	  "exit 4 if COMMAND passed but moved less than that over RDMA" },
+	{ "like", "FILE", take_like, FOR_RUN,
+	  "have the limits of the card whose 'ibv_devinfo -v' output this is" },
+	{ "limit", "KEY=VALUE", limits_take_limit, FOR_RUN | REPEATS,
+	  "set one limit or feature, as in max_sge=2 or atomics=off" },
 	{ "lazy", NULL, take_lazy, FOR_RUN,
 	  "touch buffers and complete work as late as a card may" },
 	{ "help", NULL, take_help, FOR_ALL | FOR_EXPLAIN | FOR_DOCTOR, "show this help" },
 };
+
+static bool is_for(const struct option_row *row, const struct command *command)
+{
+	return (row->uses & command->id) ||
+	       (command->id == FOR_ENV && (row->uses & (FOR_RUN | NEEDS_COMMAND)) == FOR_RUN);
+}
 
 void options_print_help(const struct command *command)
 {
 	for (const struct option_row *row = rows; row < rows + ARRAY_SIZE(rows); row++) {
 		int width;
 
-		if (!(row->uses & command->id))
+		if (!is_for(row, command))
 			continue;
 		width = printf(row->uses & VALUE_IS_OPTIONAL ? "  --%s[=%s]" : "  --%s %s",
 			       row->name, row->value_name ? row->value_name : "");
@@ -282,8 +308,12 @@ static const struct option_row *find_row(const struct command *command, const ch
 	if (strcmp(argument, "-h") == 0)
 		miss.word = "help";
 	for (const struct option_row *row = rows; row < rows + ARRAY_SIZE(rows); row++) {
-		if (!(row->uses &
-		      (command->id == FOR_EXPLORE ? FOR_EXPLORE | FOR_RUN : command->id)))
+		if (command->id == FOR_ENV && (row->uses & NEEDS_COMMAND) &&
+		    strcmp(miss.word, row->name) == 0)
+			die("'%s' reports on a command, so it belongs to 'nohca run', which also "
+			    "works in a shell that has used 'nohca env'",
+			    argument);
+		if (!is_for(row, command) && !(command->id == FOR_EXPLORE && (row->uses & FOR_RUN)))
 			continue;
 		if (strcmp(miss.word, row->name) == 0 && miss.word != argument + 1)
 			return row;
@@ -299,7 +329,8 @@ static const struct option_row *find_row(const struct command *command, const ch
 static void take(struct options *options, const struct command *command,
 		 const struct option_row *row, const char *value)
 {
-	if (row->uses & command->id)
+	/* `explore` must know the kind of adapter that a card gives. */
+	if (is_for(row, command) || row->take == take_like)
 		row->take(options, row->name, value);
 	/* Each of explore's runs is private anyway. */
 	if (command->id == FOR_EXPLORE && row->uses & FOR_RUN && row->take != take_private)
@@ -355,4 +386,6 @@ void options_parse(struct options *options, const struct command *command, char 
 	options->operands[options->operand_count] = NULL;
 	if (options->private && options->fabric)
 		die("--private contradicts --fabric %s", options->fabric);
+	if (options->like && !options->help)
+		limits_follow_card(options, options->like);
 }

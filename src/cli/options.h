@@ -8,6 +8,8 @@ enum command_id {
 	FOR_RUN = 1 << 0,
 	FOR_WAIT = 1 << 1,
 	FOR_STATUS = 1 << 2,
+	FOR_ENV = 1 << 3,
+	FOR_DOWN = 1 << 4,
 	FOR_LINK = 1 << 6,
 	FOR_EXPLAIN = 1 << 8,
 	FOR_DOCTOR = 1 << 9,
@@ -19,9 +21,10 @@ enum command_id {
 enum { OPTIONS_MOST_FOR_RUN = 128 };
 
 struct options {
-	bool help, json, private, lazy;
+	bool help, json, private, lazy, github;
 	const char *fabric, *netdev, *html;
 	enum device_kind kind;
+	const char *like;
 	uint64_t timeout_ns; /* or TIME_NEVER */
 	const char *timeout_text;
 	const char *seed; /* of `fault add` */

@@ -1,7 +1,7 @@
 /* The core service: greeting the daemon, and what the CLI asks of it. */
 #pragma once
 
-#include "base/device_info.h"
+#include "control/limits.h"
 #include "control/message.h"
 
 /* Raise the number with any change to a message of any service. */
@@ -25,6 +25,13 @@ enum core_message_type {
 	CORE_WATCH_COMMAND,
 	/* nothing -> nothing, once the output of the run that the caller started is complete */
 	CORE_FINISH_RUN,
+	/* nothing -> nothing: the run that the caller started lasts until CORE_DOWN */
+	CORE_KEEP_RUN,
+	/*
+	 * core_down -> 1 if other runs keep the daemon, else 0. Lets the kept runs end and, unless
+	 * it names a node, clears the fabric's rules. -ENOENT: no such node.
+	 */
+	CORE_DOWN,
 	/* core_wait -> nothing, once something listens */
 	CORE_WAIT,
 	/* nothing -> a descriptor of a file of JSON */
@@ -95,6 +102,7 @@ struct core_run_request {
 	struct gid address;
 	uint32_t netdev; /* the index of that interface */
 	struct core_namespace netns;
+	struct limit_wishes limits;
 	/* The services' options, "name=value" each with its NUL, and then an empty string.
 	 * One that came with a descriptor is followed by CORE_OPTION_FD and that descriptor's
 	 * index. */
@@ -112,6 +120,10 @@ struct core_run_reply {
 struct core_link {
 	char node[CORE_NAME_SIZE];
 	uint32_t plugged;
+};
+
+struct core_down {
+	char node[CORE_NAME_SIZE]; /* or empty */
 };
 
 struct core_wait {

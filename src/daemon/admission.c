@@ -201,11 +201,14 @@ static int design(struct node_identity *id, const struct core_run_request *reque
 		  const struct interface *interface, const struct node *self,
 		  struct run_options *options)
 {
+	const struct run *parent = run_find(request->parent_run_id);
 	const char *name = request->device_name;
 	int error;
 
 	memset(id, 0, sizeof *id);
 	id->netns = request->netns.inode;
+	id->device.limits = parent ? parent->node->id.device.limits : device_limits_max;
+	limits_grant(&id->device.limits, &request->limits);
 	error = choose_name(id, request, self);
 	if (!error)
 		error = choose_address(id, request, self, options);
@@ -260,7 +263,14 @@ static int check_agreement(const struct node_identity *id, const struct core_run
 			   struct run_options *options)
 {
 	char asked[ADDRESS_TEXT_SIZE], held[ADDRESS_TEXT_SIZE];
+	const struct limit_key *key = limits_contradict(&id->device.limits, &request->limits);
 
+	if (key)
+		return run_refuse(
+			options, "the limit %s=%s contradicts node %s, which is in use with %s=%s",
+			key->name, limit_text(key, limit_get(&request->limits.values, key), asked),
+			id->name, key->name,
+			limit_text(key, limit_get(&id->device.limits, key), held));
 	if (request->device_name[0] && strcmp(request->device_name, id->device.name) != 0)
 		return run_refuse(options,
 				  "--name %s contradicts node %s, which is in use with device %s",

@@ -12,6 +12,7 @@
 #include "daemon/status.h"
 #include "daemon/subnet_welcome.h"
 #include "daemon/sysfs.h"
+#include "daemon/tap.h"
 #include "daemon/wait.h"
 
 static int greet(struct client *client, struct control_message *message)
@@ -62,7 +63,8 @@ static bool is_well_formed(const struct core_run_request *request)
 	return is_name_or_empty(request->node) && is_name_or_empty(request->device_name) &&
 	       is_name_or_empty(request->default_device_name) &&
 	       is_name_or_empty(request->host_name) && request->host_name[0] &&
-	       request->kind <= DEVICE_IB && request->netns.address_count <= CORE_MAX_ADDRESSES &&
+	       limit_wishes_are_possible(&request->limits) && request->kind <= DEVICE_IB &&
+	       request->netns.address_count <= CORE_MAX_ADDRESSES &&
 	       !request->options[CORE_OPTIONS_SIZE - 2] && !request->options[CORE_OPTIONS_SIZE - 1];
 }
 
@@ -120,6 +122,28 @@ static void on_finish_run(struct client *client, struct control_message *message
 		client_reply_status(client, message->type, -EPROTO);
 }
 
+static void on_keep_run(struct client *client, struct control_message *message)
+{
+	if (client->started)
+		client->started->kept = true;
+	client_reply_status(client, message->type, client->started ? 0 : -EPROTO);
+}
+
+static void on_down(struct client *client, struct control_message *message)
+{
+	const struct core_down *request = message->body;
+	const struct node *node =
+		is_name_or_empty(request->node) ? node_named(request->node) : NULL;
+
+	if (request->node[0] && !node) {
+		client_reply_status(client, message->type, -ENOENT);
+		return;
+	}
+	if (!node)
+		tap_rules_stop();
+	client_reply_status(client, message->type, runs_let_go(node));
+}
+
 static void on_wait(struct client *client, struct control_message *message)
 {
 	wait_begin(client, message->body);
@@ -160,6 +184,8 @@ static const struct handler handlers[] = {
 	{ CORE_START_RUN, on_start_run, sizeof(struct core_run_request), 0 },
 	{ CORE_WATCH_COMMAND, on_watch_command, 0, 0 },
 	{ CORE_FINISH_RUN, on_finish_run, 0, 0 },
+	{ CORE_KEEP_RUN, on_keep_run, 0, 0 },
+	{ CORE_DOWN, on_down, sizeof(struct core_down), 0 },
 	{ CORE_WAIT, on_wait, sizeof(struct core_wait), 0 },
 	{ CORE_STATUS, on_status, 0, 0 },
 	{ CORE_YIELD_PORT, on_yield_port, sizeof(struct core_port_claim), 0 },

@@ -65,7 +65,6 @@ static void describe_device(struct node_identity *id, const char *name)
 	snprintf(id->device.name, sizeof id->device.name, "%s", name);
 	id->device.kind = fabric.kind;
 	id->device.guid = derive_guid(id);
-	id->device.limits = device_limits_max;
 }
 
 /* An address that no interface has is said to be on the loopback one. */
@@ -94,7 +93,7 @@ void identity_equip(struct node_identity *id, const char *device_name,
 
 	id->address = own.entry.gid;
 	describe_device(id, device_name);
-	id->device.mtu_code = MTU_CODE_4096;
+	id->device.mtu_code = mtu_code_limited(&id->device.limits, MTU_CODE_4096);
 
 	link_local.entry.gid = link_local_gid(id->device.guid);
 	add_gid(id, &link_local);
@@ -185,7 +184,8 @@ bool identity_follow(struct node_identity *id, const struct interface *interface
 
 	if (interface->name[0]) {
 		memcpy(id->netdev, interface->name, sizeof id->netdev);
-		id->device.mtu_code = mtu_code_within(interface->mtu);
+		id->device.mtu_code =
+			mtu_code_limited(&id->device.limits, mtu_code_within(interface->mtu));
 	}
 	id->device.port_down = !interface->has_carrier || id->device.unplugged;
 	follow_addresses(id, interface);
@@ -232,6 +232,7 @@ bool identity_equal(const struct node_identity *a, const struct node_identity *b
 	return strcmp(a->name, b->name) == 0 && a->netns == b->netns &&
 	       a->is_default == b->is_default && a->addressing == b->addressing &&
 	       a->device.netdev == b->device.netdev && a->device.guid == b->device.guid &&
+	       limits_equal(&a->device.limits, &b->device.limits) &&
 	       strcmp(a->device.name, b->device.name) == 0 &&
 	       memcmp(a->device.gids, b->device.gids, sizeof a->device.gids) == 0;
 }

@@ -4,7 +4,7 @@
 #include "daemon/netlink.h"
 #include "daemon/node.h"
 
-/* Fills in the rest of an `id` that has its name, its addressing and any address of its own. */
+/* Fills in the rest of an `id` that has its name, limits, addressing and any address of its own. */
 void identity_equip(struct node_identity *id, const char *device_name,
 		    const struct core_namespace *netns);
 

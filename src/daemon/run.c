@@ -96,7 +96,8 @@ static bool is_marked(const struct run *run)
 /* Whether something keeps the run that will tell us when it goes. */
 static bool is_attended(const struct run *run)
 {
-	return run->starter || run->command.fd >= 0 || object_has_children(&run->object);
+	return run->kept || run->starter || run->command.fd >= 0 ||
+	       object_has_children(&run->object);
 }
 
 /* Looks at the run now. Gives for how long it has been empty, or 0 with TIME_NEVER noted. */
@@ -262,6 +263,49 @@ bool run_is_within(const struct run *run, const struct run *outer)
 	while (run && run != outer)
 		run = run->parent;
 	return run != NULL;
+}
+
+static bool is_attended_within(const struct run *outer)
+{
+	list_for_each(run, &fabric.runs, struct run, in_fabric)
+		if (run_is_within(run, outer) && is_attended(run))
+			return true;
+	return false;
+}
+
+/* Newest first, so that a nested run ends before its parent. */
+static void end_with_nested(struct run *outer)
+{
+	struct list *link = fabric.runs.prev;
+
+	while (link != &outer->in_fabric) {
+		struct run *run = container_of(link, struct run, in_fabric);
+
+		link = link->prev;
+		if (run_is_within(run, outer))
+			dismantle(run, SERVICE_COUNT);
+	}
+	dismantle(outer, SERVICE_COUNT);
+}
+
+/* Its marks do not count: the shell's children have them, and `nohca down` is one. */
+bool runs_let_go(const struct node *node)
+{
+	struct list *link = fabric.runs.prev;
+
+	while (link != &fabric.runs) {
+		struct run *run = container_of(link, struct run, in_fabric);
+
+		link = link->prev;
+		if (!run->kept || (node && run->node != node))
+			continue;
+		run->kept = false;
+		if (is_attended_within(run))
+			run_review(run);
+		else
+			end_with_nested(run);
+	}
+	return !list_is_empty(&fabric.runs);
 }
 
 /* Whether the run, or one that it is nested in, is on the node. */

@@ -30,6 +30,7 @@ struct run {
 	struct timer probe, finish;
 	uint64_t empty_since_ns; /* or TIME_NEVER */
 	bool finished;
+	bool kept; /* by `nohca env`, until `nohca down` */
 };
 
 /* What the CLI passes on to the services. */
@@ -68,6 +69,12 @@ void run_finish(struct run *run);
 
 /* To be called when a client of the run, or its starter, has gone. */
 void run_review(struct run *run);
+
+/*
+ * Stops keeping the runs of a node, or all if that is NULL. One in which no program has the adapter
+ * open ends at once. Gives whether any run is left.
+ */
+bool runs_let_go(const struct node *node);
 
 /* Whether any run of the node is in use; as run_has_company(). */
 MUST_USE int runs_use_node(const struct node *node);

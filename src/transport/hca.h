@@ -99,6 +99,7 @@ struct hca {
 		uint32_t first_free;	  /* KEY_SLOTS if there is none */
 		uint32_t scrambler;
 	} keys;
+	uint64_t pinned_bytes; /* what a card would have pinned for the regions */
 	struct list groups;
 	struct {
 		struct list domains;

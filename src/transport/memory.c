@@ -1,10 +1,11 @@
 #include "transport/memory.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 enum {
 	SMALLEST_PAGE = 4096,
-	REGION_ACCESS = IBV_ACCESS_LOCAL_WRITE | ACCESS_REMOTE | IBV_ACCESS_MW_BIND |
+	REGION_ACCESS = ACCESS_ON_DEVICE | IBV_ACCESS_LOCAL_WRITE | ACCESS_REMOTE | IBV_ACCESS_MW_BIND |
 			IBV_ACCESS_ZERO_BASED | IBV_ACCESS_HUGETLB | IBV_ACCESS_ON_DEMAND,
 };
 
@@ -80,8 +81,30 @@ int region_check(const struct device_info *info, const struct region *region)
 	return 0;
 }
 
+static uint64_t pinned_by(const struct region *region)
+{
+	if (region->access & (ACCESS_ON_DEVICE | IBV_ACCESS_ON_DEMAND))
+		return 0;
+	return align_up(region->address % SMALLEST_PAGE + region->length, SMALLEST_PAGE);
+}
+
+/* `old` is the region that it replaces, or NULL. */
+static int check_memlock(const struct hca *hca, const struct region *region, const struct mr *old)
+{
+	uint64_t others = hca->pinned_bytes - (old ? old->pinned_bytes : 0);
+
+	if (pinned_by(region) <= hca->info.limits.memlock - others)
+		return 0;
+	return refusal(-ENOMEM,
+		       "it takes %" PRIu64 " bytes of pages, %" PRIu64
+		       " are registered, and memlock is %" PRIu64,
+		       pinned_by(region), others, hca->info.limits.memlock);
+}
+
 static void open_region(struct mr *mr, const struct region *region)
 {
+	mr->hca->pinned_bytes += pinned_by(region) - mr->pinned_bytes;
+	mr->pinned_bytes = pinned_by(region);
 	mr->region = *region;
 	if (region->access & IBV_ACCESS_ZERO_BASED)
 		mr->region.iova = 0;
@@ -101,7 +124,8 @@ int mr_create(struct pd *pd, const struct region *region, struct mr **created)
 
 	if (error)
 		return error;
-	if (HCA_IS_OUT_OF(hca, mr) || !(mr = calloc(1, sizeof *mr)))
+	if (HCA_IS_OUT_OF(hca, mr) || check_memlock(hca, region, NULL) ||
+	    !(mr = calloc(1, sizeof *mr)))
 		return -ENOMEM;
 	error = object_attach(&mr->in_pd, &pd->object, &mr->object, "domain");
 	if (error) {
@@ -126,6 +150,8 @@ int mr_change(struct mr *mr, struct pd *pd, const struct region *region)
 	if (!error && object_has_children(&mr->object))
 		error = -EBUSY;
 	if (!error)
+		error = check_memlock(mr->hca, region, mr);
+	if (!error)
 		error = object_reattach(&mr->in_pd, &pd->object);
 	if (error)
 		return error;
@@ -141,6 +167,7 @@ int mr_destroy(struct mr *mr)
 	key_close(mr->hca, mr->key);
 	key_free(mr->hca, mr->key);
 	mr->hca->count.mr--;
+	mr->hca->pinned_bytes -= mr->pinned_bytes;
 	object_release(&mr->on_device_memory);
 	object_release(&mr->in_pd);
 	object_destroy(&mr->object);

@@ -6,6 +6,8 @@
 enum {
 	ACCESS_REMOTE_WRITES = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC,
 	ACCESS_REMOTE = ACCESS_REMOTE_WRITES | IBV_ACCESS_REMOTE_READ,
+	/* A region of device memory. Programs cannot set it: optional flags are dropped. */
+	ACCESS_ON_DEVICE = IBV_ACCESS_OPTIONAL_FIRST,
 };
 
 /* Its number is never reused, and is what keys and gates know it by. */
@@ -32,6 +34,7 @@ struct mr {
 	struct ref in_pd, on_device_memory;
 	uint32_t key; /* both local and remote */
 	struct region region;
+	uint64_t pinned_bytes;
 };
 
 /* Checks all but that the memory exists, which the caller sees to. */

@@ -223,6 +223,8 @@ static enum ibv_wc_status check_request(const struct qp *qp, const struct send_w
 		return IBV_WC_SUCCESS;
 	if (send_wqe_fetches(wqe) && !qp->attr.max_rd_atomic)
 		return IBV_WC_LOC_QP_OP_ERR;
+	if (wqe->opcode == IBV_WR_RDMA_READ && wqe->sge_count > qp->hca->info.limits.max_sge_rd)
+		return IBV_WC_LOC_QP_OP_ERR;
 	if (send_wqe_is_atomic(wqe) && wqe->length != sizeof(uint64_t))
 		return IBV_WC_LOC_LEN_ERR;
 	whole.count = 0;

@@ -221,9 +221,10 @@ void reason_for_send(struct reason *reason, const struct qp *qp, const struct se
 				qp->max_message);
 		break;
 	case IBV_WC_LOC_QP_OP_ERR:
-		because(reason, qp->attr.max_rd_atomic
-					? "an iWARP read has one scatter entry at most"
-					: "max_rd_atomic (rdma_cm's initiator_depth) is 0");
+		because(reason,
+			qp->attr.max_rd_atomic
+				? "it has more scatter entries than the adapter's max_sge_rd"
+				: "max_rd_atomic (rdma_cm's initiator_depth) is 0");
 		break;
 	case IBV_WC_REM_ACCESS_ERR:
 	case IBV_WC_REM_INV_REQ_ERR:

@@ -3,9 +3,6 @@
 
 #include "preload/verbs/face.h"
 
-/* There are no interrupts to spread, but programs pick a vector for each thread. */
-enum { COMPLETION_VECTORS = 64 };
-
 static void free_context(struct object *object)
 {
 	free(container_of(object, struct context, object));
@@ -31,12 +28,14 @@ static void set_up_verbs(struct context *context, struct ibv_device *device)
 	struct verbs_context *verbs = &context->verbs;
 
 	verbs->sz = sizeof *verbs;
-	verbs->context = (struct ibv_context){ .device = device,
-					       .cmd_fd = -1,
-					       .async_fd = context->async_events.fd,
-					       .num_comp_vectors = COMPLETION_VECTORS,
-					       .mutex = PTHREAD_MUTEX_INITIALIZER,
-					       .abi_compat = __VERBS_ABI_IS_EXTENDED };
+	verbs->context =
+		(struct ibv_context){ .device = device,
+				      .cmd_fd = -1,
+				      .async_fd = context->async_events.fd,
+				      .num_comp_vectors =
+					      (int)device_info_of(device)->limits.num_comp_vectors,
+				      .mutex = PTHREAD_MUTEX_INITIALIZER,
+				      .abi_compat = __VERBS_ABI_IS_EXTENDED };
 	query_set_ops(verbs);
 	memory_set_ops(verbs);
 	cq_set_ops(verbs);

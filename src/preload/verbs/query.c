@@ -80,7 +80,7 @@ EXPORT int ibv_query_device(struct ibv_context *context, struct ibv_device_attr 
 		.max_qp = (int)limits->max_qp,
 		.max_qp_wr = (int)limits->max_qp_wr,
 		.max_sge = (int)limits->max_sge,
-		.max_sge_rd = (int)limits->max_sge,
+		.max_sge_rd = (int)MIN_OF(limits->max_sge_rd, limits->max_sge),
 		.max_cq = (int)limits->max_cq,
 		.max_cqe = (int)limits->max_cqe,
 		.max_mr = (int)limits->max_mr,
@@ -144,7 +144,7 @@ static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port
 	struct adapter *adapter = adapter_behind(context);
 	const struct device_info *info = &adapter->hca.info;
 	struct ibv_port_attr attr = {
-		.max_mtu = IBV_MTU_4096,
+		.max_mtu = mtu_code_of(info->limits.max_mtu),
 		.gid_tbl_len = (int)device_gid_table_length(device_info_of(context->device)),
 		.port_cap_flags = IBV_PORT_CM_SUP | (is_roce(context) ? IBV_PORT_IP_BASED_GIDS : 0),
 		.pkey_tbl_len = pkey_table_length(context),
