@@ -85,3 +85,6 @@ target_link_libraries(tool_cm_rules system_cm)
 target_link_libraries(tool_table_cases system_verbs)
 target_link_libraries(tool_route_cases system_cm)
 target_link_libraries(tool_umad_cases ibumad)
+
+# Tests may be unable to reach the source tree.
+configure_file(${PROJECT_SOURCE_DIR}/docs/walk-through.md bin/walk-through.md COPYONLY)

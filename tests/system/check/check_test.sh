@@ -4,7 +4,7 @@
 # shellcheck source=tests/system/programs/programs.sh
 source "$TESTS/programs/programs.sh"
 
-readonly kinds=(roce iwarp)
+readonly kinds=(roce iwarp ib)
 readonly qp='QP 0x[0-9a-f]{6}'
 
 # finds DEVICE MISTAKE REGEX

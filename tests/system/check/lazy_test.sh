@@ -5,7 +5,7 @@
 source "$TESTS/programs/programs.sh"
 
 test_a_buffer_reused_too_early() {
-	for kind in roce iwarp; do
+	for kind in roce iwarp ib; do
 		expect_status 0 nohca run --device $kind early_reuse 7473
 		expect_status 1 nohca run --device $kind --lazy early_reuse 7473
 		expect_match out.log '^message [0-7] arrived as [1-8]$'

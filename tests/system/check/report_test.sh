@@ -9,7 +9,7 @@ reported() {
 }
 
 test_operations_by_kind() {
-	for kind in roce iwarp; do
+	for kind in roce iwarp ib; do
 		local by_peer=_by_peer
 
 		[[ $kind != iwarp ]] || by_peer=
