@@ -25,7 +25,7 @@ void placement_repeat_report(struct qp *qp)
 {
 	const struct gate *gate = placement_peer_gate(qp);
 
-	if (!gate)
+	if (!gate || !qp->requester.has_placed)
 		return;
 
 	struct train train =
@@ -104,6 +104,7 @@ bool placement_try(struct qp *qp, const struct send_wqe *wqe)
 		meter_placement(qp->hca, &qp->path, wqe->opcode == IBV_WR_RDMA_WRITE, wqe->length,
 				wqe->packets);
 	requester->placed_packets += wqe->packets;
+	requester->has_placed = true;
 	requester_finish_unanswered(qp, wqe->packets);
 	return true;
 }

@@ -21,6 +21,7 @@ struct requester {
 	uint8_t fetches; /* read and atomic trains before the cursor that await their answer */
 	uint8_t retries, rnr_retries; /* used since the last progress */
 	bool went_back;		      /* and no progress since, so a further gap is no news */
+	bool has_placed;	      /* so the two ends were given the same PSN */
 	bool in_rnr_wait;
 	bool moved; /* there was progress during this period of the timer */
 	bool draining, notify_drained;
