@@ -57,7 +57,7 @@ packages_needed_by() {
 }
 
 test_the_deb_depends_on_what_it_needs() {
-	command -v dpkg-shlibdeps >/dev/null || return 0
+	"$source/scripts/setup" --check package || return 0
 	pack DEB
 	dpkg_under root --install packed/nohca_*.deb
 	expect_transfer root/usr
