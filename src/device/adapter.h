@@ -101,6 +101,8 @@ static inline void adapter_leave(struct adapter *adapter)
 
 /* Deals with what has arrived. Returns whether anything moved. */
 bool adapter_drive(struct adapter *adapter);
+/* Carries out what the daemon has ordered, before an iWARP QP is readied for a new connection. */
+void adapter_hear_of_streams(struct adapter *adapter);
 
 /*
  * The program polls a CQ, which has enough entries already or not. Returns whether it should yield

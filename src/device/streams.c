@@ -270,3 +270,11 @@ void streams_take_notice(struct adapter *adapter, struct control_message *notice
 	else
 		set_cut(adapter, notice->body, notice->type == STREAM_CUT);
 }
+
+/* A failed connect sends its STOP before its event, but the helper may not have read that yet. */
+void adapter_hear_of_streams(struct adapter *adapter)
+{
+	routes_follow_daemon(adapter);
+	if (adapter->owes_review || adapter->lost)
+		helper_wake(adapter);
+}

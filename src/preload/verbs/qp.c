@@ -129,6 +129,8 @@ EXPORT int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_m
 	adapter_enter(face->handle.adapter);
 	/* A card would have dealt with what has arrived, in the state that the QP had then. */
 	adapter_drive(face->handle.adapter);
+	if (qp_is_iwarp(face->qp) && (attr_mask & IBV_QP_STATE) && attr->qp_state < IBV_QPS_RTS)
+		adapter_hear_of_streams(face->handle.adapter);
 
 	int error = modify(face, attr, (uint32_t)attr_mask);
 

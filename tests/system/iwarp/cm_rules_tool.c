@@ -1,7 +1,10 @@
 /* What a program sees of the iWARP connection manager, against itself and a scripted peer. */
+#include <dirent.h>
 #include <pthread.h>
 #include <rdma/rdma_verbs.h>
+#include <sched.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -275,6 +278,54 @@ static void plain_reply_that_will_not_do_is_a_connect_error(void **state)
 }
 
 /* The peer goes on talking, which would make TCP reset a socket that was simply closed. */
+/* From here on the adapter's thread hardly runs unless this one sleeps. It cannot be undone. */
+static void starve_other_threads(void)
+{
+	DIR *threads = opendir("/proc/self/task");
+	cpu_set_t here;
+
+	assert_non_null(threads);
+	CPU_ZERO(&here);
+	CPU_SET(sched_getcpu(), &here);
+	for (const struct dirent *entry; (entry = readdir(threads));) {
+		pid_t thread = (pid_t)strtol(entry->d_name, NULL, 10);
+
+		expect_ok(sched_setaffinity(thread, sizeof here, &here));
+		if (thread && thread != gettid())
+			expect_ok(sched_setscheduler(thread, SCHED_BATCH, &(struct sched_param){ 0 }));
+	}
+	closedir(threads);
+}
+
+/* The failure flushes the QP, and that must not strike it once it has been reset for another try. */
+static void starved_qp_that_is_reset_after_a_failed_connect_stays_so(void **state)
+{
+	const struct peer_bytes rubbish = peer_frame(PEER_REQUEST, PEER_ENHANCED, 1, 1, "");
+	struct rdma_cm_id *ids[40];
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(ids); i++) {
+		int fd = reply_with(&ids[i], &rubbish);
+
+		if (i == 0)
+			starve_other_threads();
+		expect_event(ids[i]->channel, RDMA_CM_EVENT_CONNECT_ERROR, -EINVAL);
+		assert_int_equal(ibv_modify_qp(ids[i]->qp,
+					       &(struct ibv_qp_attr){ .qp_state = IBV_QPS_RESET },
+					       IBV_QP_STATE),
+				 0);
+		close(fd);
+	}
+	expect_no_event(ids[0]->channel);
+	for (size_t i = 0; i < ARRAY_SIZE(ids); i++) {
+		struct rdma_event_channel *channel = ids[i]->channel;
+
+		assert_int_equal(qp_state(ids[i]), IBV_QPS_RESET);
+		destroy(&ids[i]);
+		rdma_destroy_event_channel(channel);
+	}
+}
+
 static void plain_completed_send_outlives_its_connection(void **state)
 {
 	static uint8_t message[256 << 10], stream[2 * sizeof message];
@@ -439,6 +490,7 @@ int main(int argc, char **argv)
 		CASE(plain_reply_that_will_not_do_is_a_connect_error),
 		CASE(plain_completed_send_outlives_its_connection),
 		CASE(alone_port_0_is_none_that_another_program_listens_on),
+		CASE(starved_qp_that_is_reset_after_a_failed_connect_stays_so),
 		CASE(flood_meets_a_bound_and_holds_up_nobody),
 		CASE(flood_leaves_the_daemon_descriptors_for_programs),
 		CASE(timeouts_close_a_client_that_says_nothing_of_use),

@@ -14,6 +14,7 @@ rules() {
 test_what_programs_see() {
 	rules plain
 	rules flood
+	rules starved
 	rules timeouts --speedup 20
 	rules stalled --fault 'delay MPA_REP by=3600s'
 }
