@@ -14,6 +14,12 @@
  */
 #define FIRST_WORD_NS (250 * NS_PER_MS)
 
+/*
+ * siw overlooks what arrives just after it has sent its reply, until more comes. So an initiator
+ * whose first words go unanswered sends a few empty Writes, at growing intervals.
+ */
+enum { NUDGES = 3, NUDGE_BACKOFF = 4 };
+
 /* Holds up one direction, for a `delay` rule. */
 struct delay {
 	struct timer timer;
@@ -26,7 +32,9 @@ struct connection {
 	struct stream_name name;
 	bool is_cut;
 	bool awaits_strike, is_doomed; /* after the next write; and then it is a kill */
-	struct timer first_word;
+	struct timer first_word;       /* of the peer, at either end */
+	uint64_t nudge_after_ns;
+	unsigned nudges;
 	struct delay delays[STREAM_DIRECTIONS];
 };
 
@@ -177,6 +185,18 @@ static void speak_first(struct timer *timer)
 	stream_unmute(&container_of(timer, struct connection, first_word)->link.stream);
 }
 
+static void nudge(struct timer *timer)
+{
+	struct connection *connection = container_of(timer, struct connection, first_word);
+
+	if (!stream_is_unanswered(&connection->link.stream))
+		return;
+	connection->nudge_after_ns *= NUDGE_BACKOFF;
+	if (++connection->nudges < NUDGES)
+		progress_start_timer(&connection->adapter->hca, timer, connection->nudge_after_ns);
+	stream_nudge(&connection->link.stream);
+}
+
 static const struct stream_ops stream_ops = {
 	.read = tcp_link_read,
 	.write = write_and_accept_strike,
@@ -191,15 +211,17 @@ static void begin(struct connection *connection, struct qp *qp, const struct str
 	const struct mpa_terms *terms = &order->terms;
 	struct stream *stream = &connection->link.stream;
 	struct adapter *adapter = connection->adapter;
+	bool allows_for_siw = !terms->rtr && adapter->hca.info.netdev;
 
-	timer_init(&connection->first_word, speak_first);
+	timer_init(&connection->first_word, terms->initiator ? nudge : speak_first);
+	connection->nudge_after_ns = FIRST_WORD_NS;
 	timer_init(&connection->delays[STREAM_INBOUND].timer, end_inbound_delay);
 	timer_init(&connection->delays[STREAM_OUTBOUND].timer, end_outbound_delay);
 	stream->ops = &stream_ops;
 	stream->tapped[STREAM_OUTBOUND] = hca_is_tapped(&adapter->hca, TAP_TRAFFIC);
 	stream->tapped[STREAM_INBOUND] = stream->tapped[STREAM_OUTBOUND] && order->taps_received;
-	stream->muted = !terms->initiator && !terms->rtr && adapter->hca.info.netdev;
-	if (stream->muted)
+	stream->muted = allows_for_siw && !terms->initiator;
+	if (allows_for_siw)
 		progress_start_timer(&adapter->hca, &connection->first_word, FIRST_WORD_NS);
 	stream_start(stream, qp, terms, tcp_link_mss(&connection->link));
 	if (!terms->refusal)

@@ -47,9 +47,9 @@ static void move_over(struct stream_cursor *cursor, struct outgoing *segment)
 COLD static bool next_rtr(const struct stream *stream, struct stream_cursor *cursor,
 			  struct outgoing *segment)
 {
-	begin(segment, stream->terms.rtr == MPA_RTR_SEND    ? RDMAP_SEND
-		       : stream->terms.rtr == MPA_RTR_WRITE ? RDMAP_WRITE
-							    : RDMAP_READ_REQUEST);
+	begin(segment, stream->terms.rtr == MPA_RTR_SEND   ? RDMAP_SEND
+		       : stream->terms.rtr == MPA_RTR_READ ? RDMAP_READ_REQUEST
+							   : RDMAP_WRITE);
 	segment->header.stag = segment->header.tagged ? EMPTY_STAG : 0;
 	segment->request =
 		(struct rdmap_read_request){ .sink_stag = EMPTY_STAG, .source_stag = EMPTY_STAG };

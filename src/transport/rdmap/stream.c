@@ -23,6 +23,7 @@ void stream_start(struct stream *stream, struct qp *qp, const struct mpa_terms *
 			    .owes_rtr = terms->initiator && terms->rtr,
 			    .request = qp->sq.oldest },
 		.sent = qp->sq.oldest,
+		.first = qp->sq.oldest,
 		.mulpdu = fpdu_mulpdu(mss, terms->send_markers),
 		.waits = true,
 	};

@@ -54,7 +54,7 @@ struct stream_ops {
 /* How far the outbound direction has come. A copy of it can be gone back to. */
 struct stream_cursor {
 	struct fpdu_framing framing;
-	bool owes_rtr;
+	bool owes_rtr;			/* or the empty Write of stream_nudge() */
 	bool answering;			/* the latest message is a Read Response */
 	uint32_t offset;		/* in that message, or 0 if it has ended */
 	uint32_t request;		/* the first in the send queue that has not ended */
@@ -69,7 +69,8 @@ struct stream_remnant {
 
 struct stream_output {
 	struct stream_cursor cursor;
-	uint32_t sent; /* TCP has all of the requests before this one */
+	uint32_t sent;	/* TCP has all of the requests before this one */
+	uint32_t first; /* what that was at the start */
 	uint32_t mulpdu;
 	bool waits;		      /* for stream_resume() */
 	struct stream_remnant unsent; /* of an FPDU that TCP took in part */
@@ -146,6 +147,10 @@ void stream_receive(struct stream *stream);
 void stream_transmit(struct stream *stream);
 void stream_resume(struct stream *stream);
 void stream_unmute(struct stream *stream);
+/* Whether this end has sent something, and the peer nothing. */
+bool stream_is_unanswered(const struct stream *stream);
+/* Sends an empty Write, which means nothing, unless a message is under way. Not with an RTR. */
+void stream_nudge(struct stream *stream);
 /* The peer is out of reach. If a request is under way, it runs out of retries. */
 void stream_lose_way(struct stream *stream);
 

@@ -223,6 +223,18 @@ void stream_unmute(struct stream *stream)
 	stream_transmit(stream);
 }
 
+bool stream_is_unanswered(const struct stream *stream)
+{
+	/* No segment that has been taken has a version of 0. */
+	return stream->out.sent != stream->out.first && !stream->in.segment.ddp_version;
+}
+
+void stream_nudge(struct stream *stream)
+{
+	stream->out.cursor.owes_rtr = !stream->out.cursor.offset;
+	stream_transmit(stream);
+}
+
 /* Nothing waits for room: a peer that does not read sees only the close. */
 void transmit_terminate(struct stream *stream)
 {

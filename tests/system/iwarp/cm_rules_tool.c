@@ -292,12 +292,14 @@ static void starve_other_threads(void)
 
 		expect_ok(sched_setaffinity(thread, sizeof here, &here));
 		if (thread && thread != gettid())
-			expect_ok(sched_setscheduler(thread, SCHED_BATCH, &(struct sched_param){ 0 }));
+			expect_ok(sched_setscheduler(thread, SCHED_BATCH,
+						     &(struct sched_param){ 0 }));
 	}
 	closedir(threads);
 }
 
-/* The failure flushes the QP, and that must not strike it once it has been reset for another try. */
+/* The failure flushes the QP, and that must not strike it once it has been reset for another try.
+ */
 static void starved_qp_that_is_reset_after_a_failed_connect_stays_so(void **state)
 {
 	const struct peer_bytes rubbish = peer_frame(PEER_REQUEST, PEER_ENHANCED, 1, 1, "");

@@ -313,6 +313,39 @@ static void a_refused_reply_is_answered_with_a_terminate_alone(void **state)
 	pipe_destroy(pipe);
 }
 
+static void a_nudge_is_an_empty_write_that_no_program_sees(void **state)
+{
+	enum { EMPTY_WRITE_SIZE = 2 + 14 + 4 };
+	struct pipe *pipe = pipe_open(ETHERNET_MSS);
+	struct end *a = pipe->a.end, *b = pipe->b.end;
+
+	(void)state;
+	assert_false(stream_is_unanswered(&pipe->a.stream));
+	post_send(a, IBV_WR_RDMA_WRITE, SOURCE, WRITTEN, 100);
+	pipe_run(pipe);
+	expect_completion(a, IBV_WC_SUCCESS);
+	assert_true(stream_is_unanswered(&pipe->a.stream));
+
+	stream_nudge(&pipe->a.stream);
+	assert_int_equal(pipe->a.sent_size, EMPTY_WRITE_SIZE);
+	pipe_run(pipe);
+	assert_int_equal(a->cq->count + b->cq->count, 0);
+
+	/* It must not come between the segments of a message. */
+	pipe->a.room = ETHERNET_MSS;
+	scribble(a, SOURCE, QUARTER);
+	post_send(a, IBV_WR_RDMA_WRITE, SOURCE, WRITTEN, QUARTER);
+	stream_nudge(&pipe->a.stream);
+	pipe_run(pipe);
+	expect_completion(a, IBV_WC_SUCCESS);
+	assert_memory_equal(b->memory + WRITTEN, a->memory + SOURCE, QUARTER);
+
+	memset(b->memory + WRITTEN, 0, QUARTER);
+	exchange(pipe, 100);
+	assert_false(stream_is_unanswered(&pipe->a.stream));
+	pipe_destroy(pipe);
+}
+
 static void a_muted_end_speaks_once_its_peer_has(void **state)
 {
 	struct pipe *pipe = pipe_open(ETHERNET_MSS);
@@ -430,6 +463,7 @@ int main(void)
 		cmocka_unit_test(each_of_the_four_sends_has_its_opcode_and_effect),
 		cmocka_unit_test(a_responder_waits_for_each_kind_of_rtr),
 		cmocka_unit_test(a_refused_reply_is_answered_with_a_terminate_alone),
+		cmocka_unit_test(a_nudge_is_an_empty_write_that_no_program_sees),
 		cmocka_unit_test(a_muted_end_speaks_once_its_peer_has),
 		cmocka_unit_test(the_tap_sees_each_fpdu_once_and_can_hold_or_end_the_stream),
 		cmocka_unit_test(a_close_delivers_what_has_completed_and_flushes_the_rest),
