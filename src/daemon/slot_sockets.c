@@ -232,13 +232,6 @@ void slot_sockets_take_back(struct slot_sockets *sockets, uint32_t slot)
 int slot_sockets_set_membership(struct slot_sockets *sockets, uint32_t slot,
 				const struct gid *group, bool is_member)
 {
-	struct group_req request = { .gr_interface = sockets->node->id.device.netdev };
-	bool is_ipv4 = gid_is_ipv4(group);
-	union udp_address address;
-	socklen_t size = udp_address_of(&address, is_ipv4 ? AF_INET : AF_INET6, group, 0);
-
-	memcpy(&request.gr_group, &address, size);
-	return set_option(sockets->slots[slot].watch.fd, is_ipv4 ? IPPROTO_IP : IPPROTO_IPV6,
-			  is_member ? MCAST_JOIN_GROUP : MCAST_LEAVE_GROUP, &request,
-			  sizeof request);
+	return udp_socket_set_membership(sockets->slots[slot].watch.fd, group,
+					 sockets->node->id.device.netdev, is_member);
 }

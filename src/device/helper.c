@@ -67,8 +67,8 @@ void adapter_end_turn(struct adapter *adapter)
 	progress_hand_over(adapter);
 }
 
-/* Returns whether it served one-sided requests from the network. */
-static bool take_turn(struct adapter *adapter, bool daemon_spoke, bool program_stopped)
+/* Returns whether it served one-sided requests from the network. `groups` is to be watched. */
+static bool take_turn(struct adapter *adapter, bool daemon_spoke, bool program_stopped, int *groups)
 {
 	adapter_enter(adapter);
 	uint32_t one_sided = network_one_sided_taken(adapter);
@@ -77,6 +77,7 @@ static bool take_turn(struct adapter *adapter, bool daemon_spoke, bool program_s
 	if (program_stopped)
 		progress_stop_polling(adapter);
 	adapter_begin_turn(adapter, daemon_spoke);
+	*groups = udp_groups_take(&adapter->udp);
 	drive_until_quiet(adapter);
 	adapter_end_turn(adapter);
 
@@ -86,7 +87,7 @@ static bool take_turn(struct adapter *adapter, bool daemon_spoke, bool program_s
 	return served;
 }
 
-enum { DOORBELL, NOTICES, SOCKET, WATCHED_COUNT };
+enum { DOORBELL, NOTICES, SOCKET, GROUPS, WATCHED_COUNT };
 
 /* Returns whether a descriptor is ready. */
 static bool rest(struct pollfd watched[WATCHED_COUNT], uint64_t deadline)
@@ -125,6 +126,7 @@ static void *help(void *argument)
 		[DOORBELL] = { .fd = adapter->shm.doorbell, .events = POLLIN },
 		[NOTICES] = { .fd = adapter->daemon.notice_fd, .events = POLLIN },
 		[SOCKET] = { .events = POLLIN },
+		[GROUPS] = { .fd = -1, .events = POLLIN },
 	};
 	int socket = network_fd(adapter);
 	uint64_t tick = TIME_NEVER;
@@ -149,10 +151,12 @@ static void *help(void *argument)
 
 		socket_watches -= socket_watches > 0;
 		if ((called || stopped || overdue) &&
-		    take_turn(adapter, watched[NOTICES].revents, stopped))
+		    take_turn(adapter, watched[NOTICES].revents, stopped, &watched[GROUPS].fd))
 			socket_watches = SOCKET_WATCHES;
 		if (watched[SOCKET].revents & POLLNVAL)
 			socket = -1;
+		if (watched[GROUPS].revents & POLLNVAL)
+			watched[GROUPS].fd = -1;
 		if (adapter->lost)
 			watched[NOTICES].fd = socket = -1;
 		if (!program_polls(adapter)) {

@@ -280,5 +280,15 @@ int routes_set_membership(struct hca *hca, const struct gid *group, bool member)
 
 	if (adapter->lost)
 		return -EIO;
-	return control_call(&adapter->daemon, &CONTROL_MESSAGE(ADAPTER_MEMBERSHIP, &request), NULL);
+
+	int error = member ? udp_groups_join(&adapter->udp, group) : 0;
+
+	if (!error)
+		error = control_call(&adapter->daemon,
+				     &CONTROL_MESSAGE(ADAPTER_MEMBERSHIP, &request), NULL);
+	if (error || !member)
+		udp_groups_leave(&adapter->udp, group);
+	else if (adapter->udp.groups)
+		helper_wake(adapter); /* to watch them */
+	return error;
 }

@@ -5,6 +5,7 @@
 #include "link/udp_io.h"
 #include "transport/hca.h"
 
+struct udp_groups;
 struct udp_link;
 
 struct udp_port {
@@ -17,6 +18,7 @@ struct udp_port {
 	struct udp_sender *sender;
 	struct udp_receiver *receiver;
 	struct udp_recipient recipient;
+	struct udp_groups *groups; /* NULL until one needs a socket of its own */
 };
 
 /* On success the port has taken `fd`, the bound socket of the adapter's slot. */
@@ -39,6 +41,13 @@ void udp_prune_links(struct udp_port *port);
 bool udp_progress(struct udp_port *port);
 /* Whether udp_progress() has something to send, for which no packet will wake us. */
 bool udp_can_resume(const struct udp_port *port);
+
+/* Makes sure that the port hears a multicast group. A port that is not open needs nothing. */
+MUST_USE int udp_groups_join(struct udp_port *port, const struct gid *group);
+void udp_groups_leave(struct udp_port *port, const struct gid *group);
+void udp_groups_close(struct udp_port *port);
+/* Takes some of what udp_progress() cannot hear. Gives what is readable while more waits, or -1. */
+int udp_groups_take(struct udp_port *port);
 
 static inline void udp_port_flush(struct udp_port *port)
 {

@@ -28,6 +28,9 @@ union udp_address {
 socklen_t udp_address_of(union udp_address *address, int family, const struct gid *gid,
 			 uint32_t ifindex);
 
+MUST_USE int udp_socket_set_membership(int fd, const struct gid *group, uint32_t ifindex,
+				       bool is_member);
+
 struct udp_sender;
 struct udp_receiver;
 

@@ -222,6 +222,7 @@ void udp_port_close(struct udp_port *port)
 	if (!udp_port_is_open(port))
 		return;
 	udp_prune_links(port);
+	udp_groups_close(port);
 	os_close(port->fd);
 	free(port->sender);
 	free(port->receiver);

@@ -101,3 +101,18 @@ socklen_t udp_address_of(union udp_address *address, int family, const struct gi
 	memcpy(&address->ipv6.sin6_addr, gid, sizeof *gid);
 	return sizeof address->ipv6;
 }
+
+int udp_socket_set_membership(int fd, const struct gid *group, uint32_t ifindex, bool is_member)
+{
+	struct group_req request = { .gr_interface = ifindex };
+	bool is_ipv4 = gid_is_ipv4(group);
+	union udp_address address;
+	socklen_t size = udp_address_of(&address, is_ipv4 ? AF_INET : AF_INET6, group, 0);
+
+	memcpy(&request.gr_group, &address, size);
+	if (setsockopt(fd, is_ipv4 ? IPPROTO_IP : IPPROTO_IPV6,
+		       is_member ? MCAST_JOIN_GROUP : MCAST_LEAVE_GROUP, &request,
+		       sizeof request) < 0)
+		return -errno;
+	return 0;
+}

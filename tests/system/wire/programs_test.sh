@@ -102,6 +102,29 @@ test_multicast() {
 	stop job
 }
 
+# member_at NAME ADDRESS GROUP: on a node of a's that has this address alone.
+member_at() {
+	start "$1" "${a[@]}" "${run[@]}" --fabric "$1" --address "$2" stdbuf -oL mckey -m "$3" -b "$2"
+	wait_until grep -q 'receiving data transfers' "$1.log"
+}
+
+test_multicast_to_nodes_with_one_address_each() {
+	local name
+
+	wait_idle
+	ip address add 10.9.0.11/24 dev wire0
+	member_at first 10.9.0.1 239.1.1.1
+	member_at second 10.9.0.11 239.1.1.1
+	member_at third fd09::1 ff0e::101
+	"${b[@]}" "${run[@]}" mckey -m 239.1.1.1 -b 10.9.0.2 -s >sender.log
+	"${b[@]}" "${run[@]}" mckey -m ff0e::101 -b fd09::2 -s >sender.log
+	for name in first second third; do
+		finish $name
+		expect_match $name.log '^return status 0'
+	done
+	ip address delete 10.9.0.11/24 dev wire0
+}
+
 # It goes both by the wire and through shared memory.
 test_multicast_between_two_nodes_of_one_fabric_comes_once() {
 	local one=(--fabric one) counters='.counters | [.wire_packets_received, .received_messages, .dropped_no_receive]'
