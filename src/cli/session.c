@@ -12,6 +12,7 @@
 
 #include "base/os.h"
 #include "cli/host.h"
+#include "cli/reach.h"
 #include "cli/report.h"
 #include "cli/state_dir.h"
 #include "control/connection.h"
@@ -242,6 +243,8 @@ void session_open(struct session *session, const struct options *options, bool s
 	mode_t users_mask = umask(S_IRWXG | S_IRWXO);
 
 	*session = (struct session){ .kind = options->kind, .fd = -1 };
+	if (start_daemon)
+		reach_check_limits();
 	choose_fabric(session, options);
 	if (state_dir_find(session->dir, start_daemon)) {
 		snprintf(session->folder, PATH_MAX, "%.*s/%s" PLACE_FABRIC_SUFFIX, PLACE_MAX_DIR,

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/mappings.h"
+#include "base/own_fd.h"
 #include "base/shared_memory.h"
 #include "control/place.h"
 #include "device/adapter_internal.h"
@@ -56,6 +57,16 @@ static int plug_into_subnet(struct adapter *adapter, int tables_fd, uint8_t port
 	return 0;
 }
 
+/* Takes `fd`. */
+static int open_udp_port(struct adapter *adapter, int fd)
+{
+	int error = udp_port_open(&adapter->udp, &adapter->hca, fd);
+
+	if (error)
+		os_close(fd);
+	return error;
+}
+
 /* Sets the transport and the network port up as the daemon's answer says. */
 static int start(struct adapter *adapter, const struct adapter_attached *attached,
 		 struct control_message *reply)
@@ -73,9 +84,8 @@ static int start(struct adapter *adapter, const struct adapter_attached *attache
 		error = tcp_port_open(&adapter->tcp);
 	else if (attached->info.kind == DEVICE_IB)
 		error = plug_into_subnet(adapter, reply->fds[1], attached->subnet_port);
-	else if (attached->info.netdev &&
-		 !(error = udp_port_open(&adapter->udp, &adapter->hca, reply->fds[1])))
-		control_take_fd(reply, 1);
+	else if (attached->info.netdev)
+		error = open_udp_port(adapter, own_fd_adopt(control_take_fd(reply, 1)));
 	if (!error)
 		error = helper_start(adapter);
 	if (error) {

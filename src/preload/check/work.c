@@ -175,6 +175,8 @@ void work_watch_receives(struct context *context)
 {
 	struct ibv_context_ops *ops = &context->verbs.context.ops;
 
+	if (ops->post_recv == post_recv)
+		return; /* a forked child has taken the context up */
 	plain = *ops;
 	ops->post_recv = post_recv;
 	ops->post_srq_recv = post_srq_recv;

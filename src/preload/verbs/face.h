@@ -68,6 +68,7 @@ struct context {
 	struct context *next_open;
 	uint64_t inode;
 	uint32_t imports;
+	bool is_estate; /* see inheritance.c */
 };
 
 static inline struct context *context_of(struct ibv_context *context)
@@ -217,6 +218,11 @@ void loans_repay(const struct handle *handle);
 MUST_USE int import_offer(struct context *context);
 /* Counts one ibv_close_device(). Returns whether it is the last, which really closes. */
 bool import_withdraw(struct context *context);
+
+/* Called in a forked child, for each context that is open. */
+void inheritance_set_aside(struct context *context);
+/* Outside any adapter: makes a context that was inherited fit to create things in. */
+MUST_USE int inheritance_take_up(struct context *context);
 
 struct ibv_qp *xrc_create_receiver(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr);
 

@@ -51,8 +51,12 @@ static int failure_at(struct adapter *adapter, enum tap_point point)
 
 void *handle_begin(const struct handle_type *type, size_t size, struct ibv_context *context)
 {
-	if (verb_result_of(verbs[type->kind].create, NULL,
-			   failure_at(adapter_behind(context), verbs[type->kind].at_create)))
+	/* Device memory needs nothing that a fork leaves behind. */
+	int error = type->kind == HANDLE_DM ? 0 : inheritance_take_up(context_of(context));
+
+	if (!error)
+		error = failure_at(adapter_behind(context), verbs[type->kind].at_create);
+	if (verb_result_of(verbs[type->kind].create, NULL, error))
 		return NULL;
 
 	char *allocation = calloc(1, size);
@@ -67,7 +71,6 @@ void *handle_begin(const struct handle_type *type, size_t size, struct ibv_conte
 	handle->adapter = adapter_behind(context);
 	handle->listener.async_event = context_async_event;
 	adapter_enter(handle->adapter);
-	/* Device memory needs nothing that a fork leaves behind. */
 	if (!handle->adapter->lost || (handle->adapter->inherited && type->kind == HANDLE_DM))
 		return allocation;
 	adapter_leave(handle->adapter);

@@ -22,9 +22,18 @@ static void unlock_list(void)
 	pthread_mutex_unlock(&listing);
 }
 
+static void after_fork_in_child(void)
+{
+	for (struct context *context = open_contexts; context; context = context->next_open) {
+		context->inode = 0; /* the file is the parent's */
+		inheritance_set_aside(context);
+	}
+	unlock_list();
+}
+
 static void watch_forks(void)
 {
-	pthread_atfork(lock_list, unlock_list, unlock_list);
+	pthread_atfork(lock_list, unlock_list, after_fork_in_child);
 }
 
 /* Gives 0 for what is not a file in memory. */
@@ -80,7 +89,7 @@ EXPORT struct ibv_context *ibv_import_device(int cmd_fd)
 
 	lock_list();
 	for (context = open_contexts; context; context = context->next_open)
-		if (inode && context->inode == inode && !context->adapter->inherited)
+		if (inode && context->inode == inode)
 			break;
 	if (context)
 		context->imports++;

@@ -21,18 +21,30 @@ test_so_does_an_iwarp_adapter() {
 	serving --device iwarp --- close_in_every_way --device iwarp
 }
 
+test_so_does_an_infiniband_adapter() {
+	serving --device ib --- expect_answers 3 nohca run --device ib ./habits closefrom fork
+}
+
+has_said() {
+	(($(cat out.log err.log | wc -l) >= $1))
+}
+
+# daemonise HABIT...: each of which talks once.
 daemonise() {
 	expect_status 0 nohca run ./habits "$@"
-	wait_until grep -q . out.log err.log
-	expect_equal "$(cat out.log err.log)" answered
+	wait_until has_said $#
+	expect_equal "$(cat out.log err.log)" "$(printf 'answered\n%.0s' "$@")"
 }
 
 test_a_daemon_outlives_its_run() {
 	serving --- daemonise daemonise
+	serving --- daemonise talk daemonise
 }
 
-test_children_talk_before_their_parent_does() {
-	serving --- expect_answers 3 nohca run ./habits fork fork talk
+# The second child gets the context that librdmacm has opened in its parent.
+test_children_talk_before_and_after_their_parent_does() {
+	serving --- expect_answers 4 nohca run ./habits fork talk fork talk
+	serving --- expect_answers 3 nohca run --check ./habits talk fork talk
 }
 
 end_main_threads() {
@@ -50,6 +62,7 @@ limit_file_sizes() {
 	expect_answers 1 bash -c 'ulimit -Sf 1 && exec nohca run ./habits talk'
 	expect_status 1 nohca run bash -c 'ulimit -f 1 && exec ibv_devinfo'
 	expect_match err.log 'Failed to open device'
+	refused 'ulimit -Hf\) is 1 KiB, and .* needs [0-9]+ KiB' bash -c 'ulimit -f 1 && exec nohca run true'
 }
 
 test_a_limit_on_file_sizes_raises_no_signal() {

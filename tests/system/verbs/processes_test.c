@@ -334,6 +334,55 @@ TEST(a_child_cannot_connect_a_qp_that_it_inherited)
 	expect_unharmed_by(child);
 }
 
+/* Gives the step that failed, or 0. The child has no queue or region of its parent's to use. */
+static int send_to_self_in_the_parents_pd(void)
+{
+	struct ibv_qp_init_attr init = { .send_cq = near->send_cq,
+					 .recv_cq = near->recv_cq,
+					 .cap = { 1, 1, 1, 1, 0 },
+					 .qp_type = IBV_QPT_RC };
+	struct work send = work_of(near, IBV_WR_SEND, 0, 8);
+	struct ibv_send_wr *bad_send;
+	struct ibv_recv_wr *bad_receive;
+	struct ibv_wc wc;
+
+	if (ibv_create_qp(near->pd, &init) || errno != EINVAL)
+		return 1;
+	init.send_cq = init.recv_cq = ibv_create_cq(near->context, 2, NULL, NULL, 0);
+
+	struct ibv_qp *qp = init.send_cq ? ibv_create_qp(near->pd, &init) : NULL;
+	struct ibv_mr *mr = ibv_reg_mr(near->pd, near->memory, 16, IBV_ACCESS_LOCAL_WRITE);
+
+	if (!qp || !mr || bring_up(qp, near->attr, qp->qp_num))
+		return 2;
+
+	struct ibv_sge room = { (uintptr_t)near->memory + 8, 8, mr->lkey };
+
+	send.sge[0].lkey = mr->lkey;
+	send.wr.sg_list = send.sge;
+	if (ibv_post_recv(qp, &(struct ibv_recv_wr){ .sg_list = &room, .num_sge = 1 },
+			  &bad_receive) ||
+	    ibv_post_send(qp, &send.wr, &bad_send))
+		return 3;
+	for (int i = 0; i < 2; i++)
+		if (!poll_within(init.send_cq, patience_ms(), &wc) || wc.status != IBV_WC_SUCCESS)
+			return 4;
+	if (memcmp(near->memory, near->memory + 8, 8) != 0)
+		return 5;
+	return ibv_destroy_qp(near->qp) || ibv_close_device(near->context) ? 6 : 0;
+}
+
+TEST(a_child_creates_its_own_queues_in_the_context_and_pd_that_it_inherited)
+{
+	connect_pair(IBV_QPT_RC);
+
+	pid_t child = fork();
+
+	if (child == 0)
+		_exit(send_to_self_in_the_parents_pd());
+	expect_unharmed_by(child);
+}
+
 TEST(data_still_arrives_when_direct_placement_is_taken_away)
 {
 	connect_pair(IBV_QPT_RC);
@@ -361,6 +410,7 @@ int main(int argc, char **argv)
 		PAIR_TEST(closing_the_device_ends_its_qps),
 		PAIR_TEST(a_peer_without_descriptors_is_out_of_reach_until_it_has_some),
 		PAIR_TEST(a_child_cannot_connect_a_qp_that_it_inherited),
+		PAIR_TEST(a_child_creates_its_own_queues_in_the_context_and_pd_that_it_inherited),
 		PAIR_TEST(data_still_arrives_when_direct_placement_is_taken_away),
 	};
 

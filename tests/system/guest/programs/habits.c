@@ -20,6 +20,10 @@
 			err(1, "line %d: %s", __LINE__, #condition);                               \
 	} while (0)
 
+#ifndef SERVER
+#define SERVER "127.0.0.1"
+#endif
+
 enum { SIZE = 4096, DESCRIPTORS = 100 };
 
 static struct {
@@ -32,7 +36,7 @@ static struct rdma_cm_id *new_endpoint(int flags)
 	struct ibv_qp_init_attr qp = { .cap = { 1, 1, 1, 1, 0 }, .sq_sig_all = 1 };
 	struct rdma_cm_id *id;
 
-	CHECK(rdma_getaddrinfo(flags ? NULL : "127.0.0.1", "7471", &hints, &found) == 0);
+	CHECK(rdma_getaddrinfo(flags ? NULL : SERVER, "7471", &hints, &found) == 0);
 	CHECK(rdma_create_ep(&id, found, NULL, &qp) == 0);
 	rdma_freeaddrinfo(found);
 	return id;
