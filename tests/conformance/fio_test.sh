@@ -28,4 +28,12 @@ test_roce() {
 	on_device roce every_verb
 }
 
+test_ib() {
+	on_device ib every_verb
+}
+
+test_late_timing() {
+	RUN_OPTIONS=--lazy on_device roce every_verb
+}
+
 run_cases

@@ -5,7 +5,8 @@
 source "$TESTS/harness/lib.sh"
 
 # on_device KIND COMMAND...: runs COMMAND, usually a function, while that kind's default fabric is
-# kept up, and its counters with it. Meanwhile "${run[@]}" PROGRAM runs a program there.
+# kept up, and its counters with it. Meanwhile "${run[@]}" PROGRAM runs a program there,
+# with $RUN_OPTIONS.
 on_device() {
 	local DEVICE=$1 keeper
 	# shellcheck disable=SC2034  # for COMMAND
@@ -14,6 +15,8 @@ on_device() {
 	rm -f "$DEVICE.up"
 	"${run[@]}" sh -c ": >$DEVICE.up && exec tail --pid $$ -s 0.1 -f /dev/null" &
 	keeper=$!
+	# shellcheck disable=SC2206  # a list of words
+	run=(nohca run --device "$1" ${RUN_OPTIONS:-} --)
 	wait_until test -e "$DEVICE.up"
 	"${@:2}"
 	kill "$keeper"

@@ -13,8 +13,16 @@ test_roce() {
 	on_device roce libfabric_endpoints
 }
 
+test_ib() {
+	on_device ib libfabric_endpoints
+}
+
 test_iwarp() {
 	on_device iwarp libfabric_connected
+}
+
+test_the_checker_finds_nothing() {
+	RUN_OPTIONS=--check on_device roce libfabric_endpoints
 }
 
 run_cases

@@ -22,6 +22,14 @@ test_libfabric_on_roce() {
 	on_device roce eight_ranks "${through_libfabric[@]}"
 }
 
+test_ucx_on_ib() {
+	on_device ib eight_ranks "${through_ucx[@]}"
+}
+
+test_libfabric_under_the_checker_and_late_timing() {
+	RUN_OPTIONS='--check --lazy' on_device roce eight_ranks "${through_libfabric[@]}"
+}
+
 test_a_plain_mpirun_is_found_out() {
 	expect_status 4 nohca run --require-rdma=100K mpirun --oversubscribe -np 2 ./mpi_check
 	expect_match out.log '^2 ranks checked '

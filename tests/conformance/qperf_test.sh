@@ -10,7 +10,8 @@ need qperf
 readonly rc_tests=(rc_lat rc_bw rc_bi_bw rc_rdma_{read,write}_{lat,bw} rc_rdma_write_poll_lat
 	{rc_{fetch_add,compare_swap}_mr,ver_rc_{fetch_add,compare_swap}})
 
-# qperf_test TEST OPTION...: the payload is what qperf says that its two ends have received.
+# qperf_test TEST OPTION...: the payload is what qperf counts as both sent and received. Either may be
+# ahead when the time is up.
 qperf_test() {
 	local before payload moved
 
@@ -18,9 +19,10 @@ qperf_test() {
 	expect_status 0 "${run[@]}" qperf "$address" --time 1 --unify_units --unify_nodes --verbose_more_stat "${@:2}" "$1"
 	expect_no_match out.log 'failed|mismatch|error'
 	expect_equal "$(<err.log)" ''
-	payload=$(awk '$1 ~ /recv_bytes$/ { sum += $3 } END { printf "%.0f", sum }' out.log)
+	payload=$(awk '$1 ~ /send_bytes$/ { sent += $3 } $1 ~ /recv_bytes$/ { got += $3 }
+		END { printf "%.0f", sent < got ? sent : got }' out.log)
 	moved=$(($(bytes_moved) - before))
-	echo "$DEVICE: qperf $*: received $payload bytes, and $moved went through nohca"
+	echo "$DEVICE: qperf $*: counted $payload bytes, and $moved went through nohca"
 	((payload > 0 && moved >= payload)) || fail "$1 did not use nohca"
 }
 
@@ -43,6 +45,14 @@ test_a_signal_ends_a_wait() {
 
 test_rc_on_roce() {
 	on_device roce qperf_tests -cm1 "${rc_tests[@]}"
+}
+
+test_rc_on_ib() {
+	on_device ib qperf_tests '' "${rc_tests[@]}"
+}
+
+test_uc_and_ud_on_ib() {
+	on_device ib qperf_tests '' uc_{lat,bw,bi_bw} uc_rdma_write_{lat,bw,poll_lat} ud_{lat,bw,bi_bw}
 }
 
 run_cases

@@ -36,8 +36,16 @@ test_roce() {
 	on_device roce everything
 }
 
+test_ib() {
+	on_device ib everything
+}
+
 test_iwarp() {
 	on_device iwarp everything
+}
+
+test_the_checker_finds_nothing() {
+	RUN_OPTIONS=--check on_device roce everything
 }
 
 run_cases

@@ -25,4 +25,20 @@ test_transport_layer() {
 	on_device roce ucx_transports
 }
 
+test_ib() {
+	on_device ib ucx_protocols rc_verbs,ud_verbs
+	on_device ib ucx_protocols ud_verbs
+	on_device ib ucx_transports
+	on_device ib ucx_connections
+}
+
+test_late_timing() {
+	RUN_OPTIONS=--lazy on_device roce ucx_protocols rc_verbs,ud_verbs
+}
+
+# Its registration cache lets memory go before it deregisters, on purpose.
+test_the_checker_finds_nothing_without_the_cache() {
+	UCX_IB_REG_METHODS=direct RUN_OPTIONS=--check on_device roce ucx_protocols rc_verbs,ud_verbs
+}
+
 run_cases
