@@ -148,15 +148,14 @@ static struct request request_of(const struct ib_packet *packet, struct moment n
 static void draw_data(struct story *story, struct step step, const struct ib_packet *packet,
 		      const struct request *request)
 {
-	if (story_is_summing(story))
-		story_draw(story, step, "%s", "");
-	else if (!starts_message(packet->operation) && story->rung_count)
+	bool summing = story_is_summing(story);
+	bool bare = request ? request->work >= WORK_READ : packet->operation >= ROCE_ACKNOWLEDGE;
+
+	if (!summing && !starts_message(packet->operation) && story->rung_count)
 		story_pass(story, step.now);
-	else if (request && request->has_range)
+	else if (!summing && request && request->has_range)
 		story_draw(story, step, "%s", range_text(request).text);
-	else if (packet->operation == ROCE_ACKNOWLEDGE ||
-		 packet->operation == ROCE_ATOMIC_ACKNOWLEDGE ||
-		 (request && request->work >= WORK_READ))
+	else if (summing || bare)
 		story_draw(story, step, "%s", "");
 	else
 		story_draw(story, step, "%s%s", ends_message(packet->operation) ? "" : "more than ",

@@ -44,9 +44,8 @@ static const struct known cards = {
 	"client: 6 sends (528 bytes)"
 };
 
-#define for_each_known(known)                                                                      \
-	for (const struct known *known = ours; (known) < ours + ARRAY_SIZE(ours);                  \
-	     (known)++) // NOLINT(bugprone-macro-parentheses): a declared name
+#define for_each_known(name)                                                                       \
+	for (const struct known *(name) = ours; (name) < ours + ARRAY_SIZE(ours); (name)++)
 
 static bool is_iwarp(const struct known *known)
 {
