@@ -1,13 +1,11 @@
 /* echo_server PORT: passes its test, and has three bugs. echo_server_mended.c has none of them. */
 #include "echo_listen.h"
 
-static bool accept_client(struct connection *c)
+static void accept_client(struct connection *c)
 {
-	if (rdma_accept(c->id, NULL))
-		return false;
+	rdma_accept(c->id, NULL);
 	while (next_event(c->id->channel) != RDMA_CM_EVENT_ESTABLISHED)
 		continue;
-	return true;
 }
 
 static void echo(struct connection *c)
@@ -32,8 +30,7 @@ static void see_client_out(struct connection *c)
 
 static void serve(struct connection *client)
 {
-	if (!accept_client(client))
-		return;
+	accept_client(client);
 	echo(client);
 	see_client_out(client);
 }

@@ -1,7 +1,7 @@
 /* echo_server_mended PORT: echo_server.c without its three bugs. */
 #include "echo_listen.h"
 
-/* A client that dies in mid-handshake gives REJECTED or UNREACHABLE, and never ESTABLISHED. */
+/* If the client dies in mid-handshake, the accept fails, or REJECTED or UNREACHABLE comes. */
 static bool accept_client(struct connection *c)
 {
 	if (rdma_accept(c->id, NULL))

@@ -130,7 +130,7 @@ static void describe_subnet_port(const struct port_table *port, struct ibv_port_
 	attr->state = port->state;
 	attr->phys_state = port->physical_state;
 	attr->port_cap_flags = port->capabilities;
-	attr->active_mtu = port->mtu_code;
+	attr->active_mtu = MIN_OF(attr->active_mtu, port->mtu_code);
 	attr->lid = port->lid;
 	attr->lmc = port->lmc;
 	attr->sm_lid = port->sm_lid;

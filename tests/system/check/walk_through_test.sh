@@ -22,7 +22,8 @@ for i in "${!lines[@]}"; do
 done
 
 expect_equal "$(<0.log)" hello
-hangs_in 'kill REQ nth=1' accept_client
+hangs_in 'unplug REQ nth=1' accept_client
+hangs_in 'drop RTU' accept_client
 hangs_in 'drop DREQ' see_client_out
 expect_match 2.log 'finding: echo_server.* CQ [0-9]+: its destroy is waiting for 1 event'
 expect_match 2.log 'created in open_queues \(echo.h:'
