@@ -361,13 +361,17 @@ static void on_call(struct client *client, struct control_message *message)
 
 static void port_changed(struct node *node, uint32_t adapter_index, unsigned events)
 {
+	const struct gsi *gsi = cm_gsi_of(node, adapter_index);
+
+	if (!gsi)
+		return;
 	list_for_each(client, &fabric.clients, struct client, in_fabric) {
 		const struct user *user = client->state[SERVICE_IB];
 
-		if (user && user->gsi == cm_gsi_of(node, adapter_index))
+		if (user && user->gsi == gsi)
 			tell(user, &(struct ib_event){ .type = IB_EVENT_PORT,
 						       .port_events = events,
-						       .port = status_of(user->gsi->port) });
+						       .port = status_of(gsi->port) });
 	}
 }
 

@@ -83,7 +83,8 @@ static json_t *gids_of(const struct device_info *device)
 	json_t *gids = json_array();
 	char text[ADDRESS_TEXT_SIZE];
 
-	for (int i = 0; i < device->gid_count; i++) {
+	/* On a subnet the rest are IP addresses that lead to the node, and no GIDs. */
+	for (int i = 0; i < (device->kind == DEVICE_IB ? 1 : device->gid_count); i++) {
 		const struct gid *gid = &device->gids[i].gid;
 
 		json_array_append_new(gids, gid_is_zero(gid)

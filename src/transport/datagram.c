@@ -24,9 +24,9 @@ static struct train describe(const struct qp *qp, const struct send_wqe *wqe, bo
 		.psn = qp->requester.next_psn,
 		.length = wqe->length,
 		.immediate = wqe->immediate,
-		.datagram = { wqe->datagram.qkey & QKEY_CONTROLLED ? qp->attr.qkey
-								   : wqe->datagram.qkey,
-			      qp->qpn },
+		.datagram = { .qkey = wqe->datagram.qkey & QKEY_CONTROLLED ? qp->attr.qkey
+									   : wqe->datagram.qkey,
+			      .src_qpn = qp->qpn },
 	};
 }
 

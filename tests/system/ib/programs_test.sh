@@ -10,7 +10,7 @@ for manager in builtin opensm; do
 	expect_match out.log 'link_layer:\s+InfiniBand'
 	expect_match out.log "port_lid:\s+$(port_of a lid)$"
 	expect_equal "$(grep -c 'GID\[' out.log)" 1
-	pingpongs
+	pingpongs -r 100
 	if [[ $manager == builtin ]]; then
 		perftest tcp ib_write_bw
 		native_addresses
