@@ -82,8 +82,8 @@ test_options_of_run_are_passed_on() {
 
 test_findings_of_check_give_status_3() {
 	expect_status 3 nohca explore --json --check --speedup 1000 --timeout "$PATIENCE" ./refused \
-		'mistake busy; true'
-	holds '.summary.failed == 0 and (.findings | length > 0 and all(.check_findings))'
+		'mkdir mistaken && mistake busy; true'
+	holds '.summary.failed == 0 and (.findings | map([.fault, .check_findings])) == [["kill REQ nth=1", true]]'
 }
 
 test_nothing_outlives_a_killed_explore() {
