@@ -118,3 +118,22 @@ COLD uint64_t key_page_in(const struct hca *hca, struct remote_range range, uint
 
 	return address && hca->host->page_in(address, used, writes) == 0 ? address : 0;
 }
+
+COLD bool keys_map_on_demand(const struct hca *hca, uint32_t pd, const struct ibv_sge *sge,
+			     struct extent rest, uint32_t access, struct span *span)
+{
+	access |= ACCESS_LOCAL;
+	for (; rest.length; sge++, rest.offset = 0) {
+		struct remote_range part = { sge->addr + rest.offset, sge->lkey,
+					     MIN_OF(sge->length - rest.offset, rest.length) };
+		uint64_t address = key_translate(hca->tables, part, pd, 0, access);
+
+		if (!part.length)
+			continue;
+		if (!address && !(address = key_page_in(hca, part, part.length, pd, 0, access)))
+			return false;
+		span_append(span, (void *)(uintptr_t)address, part.length);
+		rest.length -= part.length;
+	}
+	return true;
+}

@@ -36,6 +36,15 @@ void key_close(struct hca *hca, uint32_t key);
 uint64_t key_page_in(const struct hca *hca, struct remote_range range, uint32_t used, uint32_t pd,
 		     uint32_t qpn, uint32_t access);
 
+/* Part of a list of entries. It is a structure so that it takes one register. */
+struct extent {
+	uint32_t offset, length;
+};
+
+/* Goes on with keys_map() from a key that may be on demand. A call in its loop would slow all. */
+bool keys_map_on_demand(const struct hca *hca, uint32_t pd, const struct ibv_sge *sge,
+			struct extent rest, uint32_t access, struct span *span);
+
 /*
  * Appends to `span` the `length` bytes that start `offset` bytes into a list of at least that size.
  * Returns false if a key does not give `access` (0 to read) to a part that is needed.
@@ -53,9 +62,9 @@ static inline bool keys_map(const struct hca *hca, uint32_t pd, const struct ibv
 					     MIN_OF(sge->length - offset, length) };
 		uint64_t address = key_translate(hca->tables, part, pd, 0, access | ACCESS_LOCAL);
 
-		if (unlikely(!address) &&
-		    !(address = key_page_in(hca, part, part.length, pd, 0, access | ACCESS_LOCAL)))
-			return false;
+		if (unlikely(!address))
+			return keys_map_on_demand(hca, pd, sge, (struct extent){ offset, length },
+						  access, span);
 		span_append(span, (void *)(uintptr_t)address, part.length);
 		length -= part.length;
 		offset = 0;

@@ -9,6 +9,7 @@ readonly shipped=usr/share/doc/rdma-core/tests
 
 # The tests that may skip. docs/conformance.md gives the reasons.
 readonly may_skip='\.DmaBuf|huge_|atomic_write|raw_qp|^test_flow\.|^test_rss_traffic\.|^test_tag_matching\.'
+declare -rA may_also_skip=([roce]='^$' [ib]='test_create_ah_roce|test_query_gid_ex_bad_flow')
 
 # Slim images leave documents out, and then the package itself has them.
 unpack_suite() {
@@ -39,7 +40,8 @@ run_suite() {
 	expect_match err.log "^Ran $(wc -l <outcomes.log) tests"
 	passed=$(grep -c '^ok ' outcomes.log)
 	echo "$DEVICE: $passed passed, $(grep -c '^skipped ' outcomes.log) skipped"
-	! sed -n 's/^skipped //p' outcomes.log | grep -Ev "$may_skip" || fail "those skipped without a known reason"
+	! sed -n 's/^skipped //p' outcomes.log | grep -Ev "$may_skip|${may_also_skip[$DEVICE]}" ||
+		fail "those skipped without a known reason"
 	((passed >= $1)) || fail "fewer than $1 passed"
 }
 

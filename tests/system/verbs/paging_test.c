@@ -80,6 +80,24 @@ TEST(pages_that_come_after_the_registration_are_used)
 	move_every_way();
 }
 
+TEST(a_list_may_mix_on_demand_keys_with_others)
+{
+	connect_on_demand();
+
+	struct work send = work_of(near, IBV_WR_SEND, 0, SPAN);
+	uint64_t id = post_paged_receive(0, SPAN);
+
+	send.wr.num_sge = 4;
+	send.sge[0] = piece(near, 0, 10);
+	send.sge[1] = piece(near, 10, SPAN / 2);
+	send.sge[2] = (struct ibv_sge){ 0 };
+	send.sge[3] = piece(near, 10 + SPAN / 2, SPAN / 2 - 10);
+	send.sge[1].lkey = near->extra.lkey;
+	perform(near, &send);
+	expect_received(far, id, SPAN);
+	note_copy(far, 0, near, 0, SPAN);
+}
+
 static int register_everything(struct side *side, void *unused)
 {
 	struct ibv_mr *mr = ibv_reg_mr(side->pd, NULL, SIZE_MAX, ON_DEMAND);
@@ -218,6 +236,7 @@ int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		PAIR_TEST(pages_that_come_after_the_registration_are_used),
+		PAIR_TEST(a_list_may_mix_on_demand_keys_with_others),
 		PAIR_TEST(an_implicit_region_covers_the_address_space),
 		PAIR_TEST(a_page_that_has_gone_fails_the_peers_request),
 		PAIR_TEST(a_read_fails_where_it_meets_a_hole),
