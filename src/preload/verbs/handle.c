@@ -51,8 +51,7 @@ static int failure_at(struct adapter *adapter, enum tap_point point)
 
 void *handle_begin(const struct handle_type *type, size_t size, struct ibv_context *context)
 {
-	/* Device memory needs nothing that a fork leaves behind. */
-	int error = type->kind == HANDLE_DM ? 0 : inheritance_take_up(context_of(context));
+	int error = inheritance_take_up(context_of(context));
 
 	if (!error)
 		error = failure_at(adapter_behind(context), verbs[type->kind].at_create);
@@ -71,7 +70,7 @@ void *handle_begin(const struct handle_type *type, size_t size, struct ibv_conte
 	handle->adapter = adapter_behind(context);
 	handle->listener.async_event = context_async_event;
 	adapter_enter(handle->adapter);
-	if (!handle->adapter->lost || (handle->adapter->inherited && type->kind == HANDLE_DM))
+	if (!handle->adapter->lost)
 		return allocation;
 	adapter_leave(handle->adapter);
 	free(allocation);

@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/wait.h>
 #include <time.h>
 
 enum { DM_RIGHTS = REMOTE_RIGHTS | IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_ZERO_BASED };
@@ -70,6 +71,20 @@ TEST(device_memory_is_scarce_and_has_bounds)
 	assert_ok(ibv_free_dm(dm));
 	assert_non_null(dm = alloc_dm(most));
 	assert_ok(ibv_free_dm(dm));
+}
+
+TEST(a_forked_child_can_register_device_memory_of_its_own)
+{
+	pid_t child = fork();
+	int status;
+
+	if (!child) {
+		struct ibv_dm *dm = alloc_dm(64);
+
+		_exit(!dm || !ibv_reg_dm_mr(near->pd, dm, 0, 64, DM_RIGHTS));
+	}
+	assert_int_equal(waitpid(child, &status, 0), child);
+	assert_int_equal(status, 0);
 }
 
 struct lender {
@@ -272,6 +287,7 @@ int main(int argc, char **argv)
 	const struct CMUnitTest tests[] = {
 		PAIR_TEST(device_memory_is_reached_by_copies_and_by_a_zero_based_region),
 		PAIR_TEST(device_memory_is_scarce_and_has_bounds),
+		PAIR_TEST(a_forked_child_can_register_device_memory_of_its_own),
 		PAIR_TEST(a_parent_domain_shares_its_pds_keys_and_lends_the_queues),
 		PAIR_TEST(lent_queues_can_be_resized),
 		PAIR_TEST(a_parent_domain_keeps_its_pd_and_thread_domain_busy),
