@@ -1,4 +1,4 @@
-add_library(ipoib_world STATIC world.c stack.c)
+add_library(ipoib_world STATIC world.c calls.c events.c stack.c)
 target_include_directories(ipoib_world PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(ipoib_world PUBLIC nohca_ipoib)
 

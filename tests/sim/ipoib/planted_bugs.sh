@@ -16,7 +16,7 @@ compile() {
 }
 
 for source in src/base/{object,timer}.c src/wire/{ip_header,ip_packet,ipoib,resolution}.c \
-	src/cm/index.c src/ipoib/*.c tests/sim/ipoib/{world,stack,close_anywhere}.c; do
+	src/cm/index.c src/ipoib/*.c tests/sim/ipoib/{world,calls,events,stack,close_anywhere}.c; do
 	compile "$source"
 done
 
