@@ -1,7 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "/main.c$")
 add_library(nohca_cli STATIC ${sources})
-target_link_libraries(nohca_cli PUBLIC nohca_control nohca_tap nohca_link nohca_explain
+target_link_libraries(nohca_cli PUBLIC nohca_netif nohca_control nohca_tap nohca_link nohca_explain
 		      PkgConfig::JANSSON ${CMAKE_DL_LIBS})
 
 # A library built with AddressSanitizer loads only into programs that have its runtime.

@@ -14,3 +14,4 @@ int command_fault(struct options *options);
 int command_trace(struct options *options);
 int command_explore(struct options *options);
 int command_link(struct options *options);
+int command_ipoib(struct options *options);

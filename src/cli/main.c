@@ -47,6 +47,10 @@ static const struct command commands[] = {
 	  "While it is out the port is down, and sends to and from the node run out of\n"
 	  "retries. On ib the port comes back through INIT, by the subnet manager's hand.",
 	  command_link },
+	{ "ipoib", FOR_IPOIB, "IFNAME", "give a node of an ib fabric an IP interface",
+	  "It needs CAP_NET_ADMIN in its network namespace, which 'unshare -Urn' gives, and\n"
+	  "stays in the foreground. The default mode is connected, with an MTU of 65520.",
+	  command_ipoib },
 	{ "explain", FOR_EXPLAIN, "FILE",
 	  "draw a capture's connections, and say what became of each",
 	  "FILE is a pcap or pcapng of RoCEv2, iWARP or InfiniBand, perhaps gzipped; '-' is\n"

@@ -7,6 +7,7 @@
 #include <net/if.h>
 #include <stdlib.h>
 
+#include "cli/ipoib.h"
 #include "cli/limits.h"
 #include "cli/report.h"
 #include "cli/tap.h"
@@ -15,8 +16,8 @@
 #include "control/place.h"
 
 enum {
-	FOR_ALL = FOR_RUN | FOR_DOWN | FOR_WAIT | FOR_STATUS | FOR_LINK | FOR_FAULT | FOR_TRACE |
-		  FOR_EXPLORE,
+	FOR_ALL = FOR_RUN | FOR_IPOIB | FOR_DOWN | FOR_WAIT | FOR_STATUS | FOR_LINK | FOR_FAULT |
+		  FOR_TRACE | FOR_EXPLORE,
 	REPEATS = 1 << 16,
 	VALUE_IS_OPTIONAL = 1 << 17,
 	NEEDS_COMMAND = 1 << 18, /* `env` has the other options of `run` */
@@ -236,27 +237,30 @@ static const struct option_row rows[] = {
 	  "print JSON" },
 	{ "html", "FILE", take_html, FOR_EXPLAIN, "also write the ladders as one web page" },
 	{ "github", NULL, take_github, FOR_ENV, "print the form for $GITHUB_ENV" },
+	{ "mode", "MODE", ipoib_take_mode, FOR_IPOIB,
+	  "how unicast travels: connected or datagram" },
+	{ "pkey", "N", ipoib_take_pkey, FOR_IPOIB, "the partition (default 0xffff)" },
 	{ "device", "KIND", take_device, FOR_ALL, "kind of adapter: roce, iwarp or ib" },
 	{ "name", "NAME", take_name, FOR_RUN, "device name (default nohca0)" },
 	{ "fabric", "NAME", take_fabric, FOR_ALL & ~FOR_EXPLORE,
 	  "use a named fabric, which spans network namespaces" },
 	{ "private", NULL, take_private, FOR_RUN,
 	  "a fresh fabric for this command and its children" },
-	{ "node", "NAME", take_node, FOR_RUN,
+	{ "node", "NAME", take_node, FOR_RUN | FOR_IPOIB,
 	  "be this host of the fabric (default: one per network namespace)" },
 	{ "node", "NAME", take_node, FOR_WAIT | FOR_STATUS, "look at this node only" },
 	{ "node", "NAME", take_node, FOR_FAULT | FOR_TRACE,
 	  "only what this node sends or receives" },
 	{ "node", "NAME", take_node, FOR_LINK, "the same as NODE" },
 	{ "node", "NAME", take_node, FOR_DOWN, "let go of this node only" },
-	{ "address", "IP", take_address, FOR_RUN,
+	{ "address", "IP", take_address, FOR_RUN | FOR_IPOIB,
 	  "the node's address; lets nodes share a namespace (127.0.0.2 ...)" },
 	{ "netdev", "IFACE", take_netdev, FOR_RUN,
 	  "also reach other hosts through this interface; see SECURITY.md" },
-	{ "sm", "WHO", take_sm, FOR_RUN, "who manages an ib subnet: builtin or none" },
-	{ "speedup", "N", tap_take_speedup, FOR_RUN,
+	{ "sm", "WHO", take_sm, FOR_RUN | FOR_IPOIB, "who manages an ib subnet: builtin or none" },
+	{ "speedup", "N", tap_take_speedup, FOR_RUN | FOR_IPOIB,
 	  "the fabric's connection timers run N times faster" },
-	{ "fault", "RULE", tap_take_fault, FOR_RUN | REPEATS,
+	{ "fault", "RULE", tap_take_fault, FOR_RUN | FOR_IPOIB | REPEATS,
 	  "break something: 'drop RTU nth=1'; see 'nohca fault --help'" },
 	{ "seed", "N", tap_take_seed, FOR_RUN,
 	  "repeat QP numbers, and the decisions of rules with a rate=" },

@@ -11,6 +11,7 @@ enum command_id {
 	FOR_ENV = 1 << 3,
 	FOR_DOWN = 1 << 4,
 	FOR_LINK = 1 << 6,
+	FOR_IPOIB = 1 << 7,
 	FOR_EXPLAIN = 1 << 8,
 	FOR_DOCTOR = 1 << 9,
 	FOR_FAULT = 1 << 10,

@@ -58,6 +58,11 @@ const struct place *place_of_process(void)
 	return own_place.run_id ? &own_place : NULL;
 }
 
+void place_follow_environment(void)
+{
+	read_environment();
+}
+
 /* A mapping keeps its file open, and so keeps the lock, where the program cannot close it. */
 void place_mark_presence(const struct place *place)
 {

@@ -53,6 +53,9 @@ bool place_name_is_valid(const char *name);
 /* The run that this process started in, whatever it has done to its environment; or NULL. */
 const struct place *place_of_process(void);
 
+/* For a process with one thread, whose environment now names a run that it has started itself. */
+void place_follow_environment(void);
+
 /*
  * Tells the daemon that this process, and any that it forks, belongs to the run, until it exits or
  * execs. It leaves no descriptor open.
