@@ -232,5 +232,7 @@ uint16_t port_configure(struct subnet_port *port, struct port_end *end,
 		end->disabled = wanted->physical_state == PHYSICAL_DISABLED;
 	if (wanted->physical_state || wanted->state == PORT_DOWN)
 		port_retrain(port);
+	if (is_switch(port))
+		trap_send_if_due(port->subnet);
 	return 0;
 }

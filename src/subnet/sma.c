@@ -143,6 +143,7 @@ static uint16_t switch_info(const struct access *access)
 	uint16_t status =
 		access->sets ? set_switch_info(subnet, switch_info_decode(access->in)) : 0;
 
+	subnet->change_was_read |= subnet->switch_info.port_changed;
 	switch_info_encode(&subnet->switch_info, access->out);
 	return status;
 }

@@ -42,7 +42,8 @@ struct subnet {
 	struct timer link_trap; /* runs while one is held back */
 	uint64_t burst_ends_ns;
 	unsigned burst_traps;
-	bool changed_again; /* a link has, since the switch set its bit */
+	bool trap_is_due, change_was_read; /* both since `port_changed` was last set */
+	bool changed_again;		   /* a link has, since the switch set its bit */
 	uint32_t last_agent_id;
 	struct subnet_port ports[SUBNET_PORTS];
 };
@@ -73,6 +74,8 @@ uint16_t port_configure(struct subnet_port *port, struct port_end *end,
 
 void traps_init(struct subnet *subnet);
 void trap_link_changed(struct subnet *subnet);
+/* That trap waits until the switch has been told where the manager is. */
+void trap_send_if_due(struct subnet *subnet);
 /* The manager has set the switch's SwitchInfo. */
 void trap_repeat_if_missed(struct subnet *subnet);
 void trap_capabilities_changed(struct subnet_port *port);

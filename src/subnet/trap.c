@@ -49,7 +49,7 @@ static void send_link_trap(struct timer *timer)
 	const struct port_info *info = &own->own.info;
 	uint64_t now_ns = subnet->host->now_ns();
 
-	if (!subnet->switch_info.port_changed || !info->sm_lid)
+	if (!subnet->trap_is_due || !subnet->switch_info.port_changed || !info->sm_lid)
 		return;
 	if (now_ns >= subnet->burst_ends_ns || info->sm_lid == info->lid)
 		subnet->burst_traps = 0;
@@ -57,6 +57,7 @@ static void send_link_trap(struct timer *timer)
 		timer_start(subnet->timers, timer, subnet->burst_ends_ns);
 		return;
 	}
+	subnet->trap_is_due = false;
 	subnet->burst_traps++;
 	subnet->burst_ends_ns = now_ns + BURST_GAP_NS;
 	send_trap(own, (struct notice){ .type = NOTICE_URGENT,
@@ -72,10 +73,16 @@ void traps_init(struct subnet *subnet)
 /* One trap stands for all changes until the manager clears the bit. */
 void trap_link_changed(struct subnet *subnet)
 {
-	subnet->changed_again = subnet->switch_info.port_changed;
-	if (subnet->changed_again)
+	subnet->changed_again = subnet->switch_info.port_changed && subnet->change_was_read;
+	if (subnet->switch_info.port_changed)
 		return;
-	subnet->switch_info.port_changed = true;
+	subnet->switch_info.port_changed = subnet->trap_is_due = true;
+	subnet->change_was_read = false;
+	trap_send_if_due(subnet);
+}
+
+void trap_send_if_due(struct subnet *subnet)
+{
 	timer_stop(subnet->timers, &subnet->link_trap);
 	send_link_trap(&subnet->link_trap);
 }

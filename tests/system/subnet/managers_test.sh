@@ -62,9 +62,9 @@ test_ports_wait_for_opensm_which_may_be_killed_and_restarted() {
 test_opensm_hears_of_new_nodes_and_of_cables() {
 	# With no sweeps by the clock, only a trap can tell it.
 	open_subnet none
-	keep_nodes a
+	keep_nodes a b
 	start_opensm a --sweep 0
-	keep_nodes b
+	expect_no_match osm.log 'Received Generic Notice'
 	check c ibstat
 	expect_match out.log 'State: Active'
 	nohca link --fabric "$fabric" b down

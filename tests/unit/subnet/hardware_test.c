@@ -303,6 +303,48 @@ static void traps_repeat_until_repressed_and_come_in_short_bursts(void **state)
 	user_unregister(&listener);
 }
 
+/* A manager reads the bit, looks at the ports, clears the bit, and only then gives out LIDs. */
+static unsigned traps_after_first_sweep(bool link_changes_meanwhile)
+{
+	struct user listener = { .agent = { .mgmt_class = MAD_CLASS_SMP,
+					    .class_version = SMP_CLASS_VERSION,
+					    .methods = { MAD_METHOD_BIT(MAD_METHOD_TRAP) } } };
+	struct smp smp = get(SMP_SWITCH_INFO, 0);
+	struct port_info info = own_info(A);
+
+	assert_int_equal(user_register(&listener, A), 0);
+	smp.hop_count = smp.path[1] = 1;
+	assert_int_equal(ask_smp(A, LID_PERMISSIVE, &smp), 0);
+	subnet_port_set_cable(rig.adapters[B].port, !link_changes_meanwhile);
+	set_at_switch(SMP_SWITCH_INFO, &switch_info_layout,
+		      &(struct switch_info){ .unicast_top = LID_C, .port_changed = true });
+	info.lid = LID_A;
+	assert_int_equal(set_own_info(A, info), 0);
+	set_at_switch(SMP_PORT_INFO, &port_info_layout,
+		      &(struct port_info){ .lid = SWITCH_LID, .sm_lid = LID_A });
+	smp = (struct smp){ .method = MAD_METHOD_SET,
+			    .attribute = SMP_UNICAST_TABLE,
+			    .hop_count = 1,
+			    .path = { 0, 1 },
+			    .data = { [LID_A] = 1 } };
+	assert_int_equal(ask_smp(A, LID_PERMISSIVE, &smp), 0);
+	rig_advance(NS_PER_S);
+	user_unregister(&listener);
+	return listener.received;
+}
+
+static void what_a_sweep_has_seen_brings_no_trap(void **state)
+{
+	(void)state;
+	assert_int_equal(traps_after_first_sweep(false), 0);
+}
+
+static void what_a_sweep_may_have_missed_brings_one(void **state)
+{
+	(void)state;
+	assert_int_equal(traps_after_first_sweep(true), 1);
+}
+
 static void an_adapter_comes_back_to_its_place(void **state)
 {
 	struct subnet_port *first, *second;
@@ -405,6 +447,8 @@ int main(void)
 		UNMANAGED(changes_are_counted_as_events),
 		UNMANAGED(an_m_key_protects_until_its_lease_ends),
 		UNMANAGED(the_manager_gets_through_loss),
+		UNMANAGED(what_a_sweep_has_seen_brings_no_trap),
+		UNMANAGED(what_a_sweep_may_have_missed_brings_one),
 		MANAGED(what_is_unsupported_gets_its_status),
 		MANAGED(each_end_of_a_cable_counts_and_is_cleared_by_itself),
 		MANAGED(the_tables_rule_qp1),
