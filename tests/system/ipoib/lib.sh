@@ -118,8 +118,8 @@ flap_many() {
 	new_subnet builtin
 	bring_up a --mode "$1"
 	bring_up b --mode "$1"
-	start_inside from_a a ping -nq -i 0.01 -w 600 10.7.0.2
-	start_inside from_b b ping -nq -i 0.01 -w 600 fd07::1
+	start_inside from_a a ping -nq -i 0.01 -c 60000 10.7.0.2
+	start_inside from_b b ping -nq -i 0.01 -c 60000 fd07::1
 	for ((i = 0; i < $2; i++)); do
 		flap "${hosts[i / 3 % 2]}"
 		((i % 4 == 3)) || expect_recovery

@@ -55,7 +55,7 @@ test_it_ends_while_the_sa_is_silent() {
 	bring_up b
 	nohca fault add --fabric "$fabric" drop sa >/dev/null
 	start_inside flood a multicast_load ib0
-	start_inside pings a ping -nq -i 0.1 -w 600 10.7.0.2
+	start_inside pings a ping -nq -i 0.1 -c 60000 10.7.0.2
 	wait_until interface_is a 'any(.groups[]; .state == "joining" and .waiting > 0)'
 	take_down a
 	stop flood

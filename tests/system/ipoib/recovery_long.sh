@@ -13,8 +13,8 @@ test_a_cable_pulled_for_15_s_under_opensm() {
 		bring_up a --mode $mode
 		bring_up b --mode $mode
 		reaches a 10.7.0.2
-		start_inside from_a a ping -nq -i 0.2 -w 600 10.7.0.2
-		start_inside from_b b ping -nq -i 0.2 -w 600 10.7.0.1
+		start_inside from_a a ping -nq -i 0.2 -c 60000 10.7.0.2
+		start_inside from_b b ping -nq -i 0.2 -c 60000 10.7.0.1
 		nohca link --fabric "$fabric" b down
 		wait_until link_is b NO-CARRIER
 		sleep 15

@@ -24,7 +24,7 @@ test_resolution_never_waits_for_a_connection() {
 	wrapper=()
 	bring_up b
 	nohca fault add --fabric "$fabric" drop cm >/dev/null
-	start_inside from_b b ping -nq -i 0.1 -w 600 10.7.0.1
+	start_inside from_b b ping -nq -i 0.1 -c 60000 10.7.0.1
 	wait_until interface_is b '.neighbours[0].state == "connecting"'
 	wait_until resolves 10.7.0.2
 	flap a
@@ -75,7 +75,7 @@ test_a_stopped_peer_holds_up_nobody() {
 	bring_up c
 	reaches a 10.7.0.2
 	kill -STOP "${PID[b]}"
-	start_inside flood a ping -nq -i 0.002 -l 100 -s 60000 -w 600 10.7.0.2
+	start_inside flood a ping -nq -i 0.002 -l 100 -s 60000 -c 60000 10.7.0.2
 	wait_until interface_is a '.counters.dropped_send_queue_full > 0'
 	reaches a 10.7.0.3
 	stop flood
