@@ -22,7 +22,7 @@ static char *from_utf16(char *bytes, size_t size)
 	char *text = calloc(1, room + 1), *in = bytes, *out = text;
 
 	if (!text || (intptr_t)converter == -1)
-		return bytes;
+		die("--like: cannot convert from UTF-16: %s", strerror(errno));
 	iconv(converter, &in, &size, &out, &room);
 	iconv_close(converter);
 	free(bytes);

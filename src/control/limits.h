@@ -23,9 +23,8 @@ struct limit_key {
 /* Ends with a key that has no name. */
 extern const struct limit_key limit_keys[];
 
-#define for_each_limit_key(key)                                                                    \
-	for (const struct limit_key *key = limit_keys; (key)->name;                                \
-	     (key)++) // NOLINT(bugprone-macro-parentheses): a declared name
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a declared name
+#define for_each_limit_key(key) for (const struct limit_key *key = limit_keys; key->name; key++)
 
 /* In any letter case. NULL if there is none. */
 const struct limit_key *limit_key_named(const char *name);
