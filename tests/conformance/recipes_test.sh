@@ -29,6 +29,23 @@ follow() {
 	done
 }
 
+test_a_ci_job() {
+	follow 'A CI job' 1
+}
+
+test_namespaces() {
+	follow 'Two namespaces or containers' 2
+}
+
+test_test_runners() {
+	follow CTest 1
+	expect_match out.log '100% tests passed, 0 tests failed out of 2'
+	follow pytest 1
+	expect_match out.log ' 1 passed'
+	follow 'cargo test' 1
+	expect_match out.log ' 1 passed'
+}
+
 test_ucx() {
 	follow UCX 2
 }
