@@ -6,6 +6,8 @@ source "$TESTS/ib/lib.sh"
 
 for manager in builtin opensm; do
 	two_nodes "$manager"
-	verbs_across transfer mixture errors retry qp cq datagram events memory window srq revocation
+	on a verbs_cq_test
+	on a verbs_posting_test
+	verbs_across xrc datagram events memory window srq revocation transfer mixture errors retry qp
 	close_subnet
 done
