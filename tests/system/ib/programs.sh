@@ -64,11 +64,13 @@ connection_manager() {
 	expect_no_match out.log 'failure|error'
 }
 
+# Servers name their GID: for a wildcard in the IB port space, librdmacm 44 reads past an address.
 native_addresses() {
 	local space
 
 	for space in tcp ib; do
-		across rdma 7471 ucmatose -f gid -P "$space" --- -s "$gid_b"
+		pair rdma 7471 "${at[@]}" --node b ucmatose -f gid -P "$space" -b "$gid_b" --- \
+			"${at[@]}" --node a ucmatose -f gid -P "$space" -s "$gid_b"
 		expect_both '^return status 0'
 	done
 	pair rdma 7174 "${at[@]}" --node b udaddy -f gid -b "$gid_b" --- \

@@ -62,7 +62,10 @@ keep_nodes() {
 start_opensm() {
 	mkdir -p "$fabric"
 	: >osm.log
-	start opensm "${at[@]}" --node "$1" -- env OSM_CACHE_DIR="$fabric" OSM_TMP_DIR="$fabric" \
+	# ASan looks at a write's buffer after the call, when the answer may have made OpenSM free it.
+	echo interceptor_name:write >opensm.supp
+	ASAN_OPTIONS=${ASAN_OPTIONS:-}:suppressions=$PWD/opensm.supp start opensm "${at[@]}" \
+		--node "$1" -- env OSM_CACHE_DIR="$fabric" OSM_TMP_DIR="$fabric" \
 		opensm -F /dev/null -f osm.log -d 2 "${@:2}"
 	wait_until grep -q 'SUBNET UP' osm.log
 }
