@@ -54,10 +54,11 @@ test_reliable_connections_repair_every_fault() {
 		raises out_of_sequence 'drop data rate=5%'
 		raises dropped_bad_icrc 'corrupt data rate=5%'
 		raises duplicate_requests 'duplicate data rate=10%'
-		raises out_of_sequence 'reorder data rate=5% by=2ms'
-		raises out_of_sequence 'delay data rate=5% by=1ms'
+		# The eleventh is in the midst of the first write, so its successor comes first.
+		raises out_of_sequence 'reorder data nth=11 by=600s'
+		raises out_of_sequence 'delay data nth=11 by=600s'
 		raises timeouts 'drop ack count=6'
-		transfer 'duplicate ack by=1ms' 'delay ack rate=50% by=100us'
+		transfer 'reorder data rate=5% by=1ms' 'duplicate ack by=1ms' 'delay ack rate=50% by=100us'
 		expect_equal "$(sum directly_placed_bytes)" 0
 		release
 	done

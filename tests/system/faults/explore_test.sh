@@ -5,6 +5,8 @@
 # shellcheck source=tests/system/harness/lib.sh
 source "$TESTS/harness/lib.sh"
 
+ulimit -c 0
+
 # A client that nobody answers: it sends a REQ and gets a REJ. The script goes on as it is told.
 cat >refused <<'END'
 #!/bin/sh
@@ -47,16 +49,21 @@ test_clean_failures_are_no_findings() {
 }
 
 test_a_crash_that_the_script_hides_is_found_and_repeats() {
-	local crash=$'sh -c \'kill -SEGV $$\'; echo "\033[2J" >&2; exit 0' line
+	local crash=$'sh -c \'kill -ABRT $$\'; echo "\033[2J" >&2; exit 0' line
 
 	expect_status 1 nohca explore --speedup 1000 --timeout "$PATIENCE" ./refused "$crash"
 	expect_match out.log '^drop REQ: crashed$'
-	expect_match out.log '^  sh \(pid [0-9]+\) died: Segmentation fault$'
+	expect_match out.log '^  sh \(pid [0-9]+\) died: Aborted$'
 	expect_no_match out.log $'\033'
 	line=$(grep -F "'drop REQ' --" out.log)
 	expect_status 0 bash -c "$line"
-	expect_match err.log 'Segmentation fault'
+	expect_match err.log Aborted
 	expect_match err.log $'\033'
+}
+
+test_a_sanitizers_report_is_a_crash() {
+	expect_status 1 nohca explore sh -c 'echo "==7==ERROR: AddressSanitizer: heap-use-after-free"; exit 1'
+	expect_match out.log '^no fault: crashed$'
 }
 
 test_a_hang_says_what_each_process_waits_for() {

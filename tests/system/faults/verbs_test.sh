@@ -1,6 +1,7 @@
 #!/bin/bash
 # The rule `fail`, for verbs and completions.
 
+# shellcheck disable=SC2119 # serve needs no options here
 # shellcheck source=tests/system/faults/lib.sh
 source "$TESTS/faults/lib.sh"
 
