@@ -95,6 +95,8 @@ void iw_socket_free(struct iw_socket *socket);
 /* For the phases up to DECIDING. It can fail only for a socket that was not watched. */
 MUST_USE int iw_socket_enter(struct iw_socket *socket, enum iw_phase phase);
 void iw_socket_unwatch(struct iw_socket *socket);
+/* Whether the cable of either end is out. */
+bool iw_socket_is_unplugged(const struct iw_socket *socket);
 void iw_socket_pause(struct iw_socket *socket, uint64_t delay_ns, void (*go_on)(struct timer *));
 void iw_socket_send(struct iw_socket *socket, const struct mpa_frame *frame);
 /* Asks the rules about what `sender` sends. Only a cut that is due now is left to the caller. */

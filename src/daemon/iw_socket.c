@@ -11,7 +11,11 @@
 
 #include "base/os.h"
 #include "daemon/adapter_service.h"
+#include "daemon/cable.h"
 #include "daemon/iw_host.h"
+
+/* How often a frame tries a cable that is out. */
+#define RESEND_NS (20 * NS_PER_MS)
 
 static enum mpa_kind kind_to_read(const struct iw_socket *socket)
 {
@@ -115,6 +119,14 @@ static int peer_has_left(const struct iw_socket *socket)
 	return poll(&question, 1, 0) > 0 ? question.revents : 0;
 }
 
+bool iw_socket_is_unplugged(const struct iw_socket *socket)
+{
+	const struct iw_line_end *peer = &socket->line->ends[iw_other_side(socket->side)];
+
+	return cable_is_pulled(socket->node) ||
+	       (peer->is_ours && cable_is_pulled(node_named(peer->name)));
+}
+
 /* A new socket has room for any frame, so a short write means that it is broken. */
 static void write_frame(struct timer *timer)
 {
@@ -124,6 +136,8 @@ static void write_frame(struct timer *timer)
 
 	if (left) {
 		lose(socket, left & POLLHUP);
+	} else if (iw_socket_is_unplugged(socket)) {
+		timer_start(&loop_timers, timer, os_now_ns() + RESEND_NS);
 	} else if (send(socket->watch.fd, socket->out, socket->out_size, MSG_NOSIGNAL) !=
 		   (ssize_t)socket->out_size) {
 		lose(socket, true);

@@ -141,6 +141,16 @@ test_a_cable_stays_out_until_its_rule_goes() {
 	done
 }
 
+test_an_mpa_reply_does_not_cross_a_pulled_cable() {
+	on iwarp
+	serve
+	pings 1 --trace --fault 'unplug MPA_REQ'
+	start client "${client[@]}"
+	wait_until grep -q 'gets UNREACHABLE' client.log
+	dismiss client
+	dismiss server
+}
+
 test_a_corrupt_message_is_counted_and_repeated() {
 	on roce
 	serve -C 1
