@@ -5,8 +5,9 @@ PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 export CMAKE_GENERATOR ?= Ninja
 
+configure_with = @cmake -S . -B $(BUILD) --log-level=WARNING $(1) $(CMAKE_FLAGS) >/dev/null
 define build_with
-	@cmake -S . -B $(BUILD) --log-level=WARNING $(1) $(CMAKE_FLAGS) >/dev/null
+	$(call configure_with,$(1))
 	@cmake --build $(BUILD) --parallel $(JOBS)
 endef
 # The product alone needs no test library. A folder that already builds the tests goes on doing so.
@@ -87,7 +88,7 @@ test-aarch64:
 
 lint:
 	@scripts/setup build test lint
-	$(call build_with,-DNOHCA_TESTS=ON)
+	$(call configure_with,-DNOHCA_TESTS=ON)
 	@scripts/lint $(BUILD)
 
 format:
