@@ -41,9 +41,12 @@ rdma_core() {
 	rsocket_copy
 }
 
+# ucp_put_bw ends with a fence, which UCX 1.22 carries out on rc_verbs by reading with the key that
+# it uses for "none". That is refused, as by any adapter.
 ucx() {
 	expect_loads ucx_perftest libucp
-	ucx_protocols rc_verbs,ud_verbs
+	ucx_protocols rc_verbs,ud_verbs ucp_put_lat
+	UCX_TLS=rc_verbs,ud_verbs UCX_FENCE_MODE=weak ucx_perftest_moves 65536 -t ucp_put_bw
 	ucx_protocols ud_verbs
 	ucx_transports
 	ucx_connections

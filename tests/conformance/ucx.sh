@@ -7,7 +7,7 @@ readonly ucx_port=13337 ucx_rounds=50
 # ucx_perftest_pair BYTES OPTION...
 ucx_perftest_pair() {
 	echo "$DEVICE: ${UCX_TLS:+UCX_TLS=$UCX_TLS }ucx_perftest -s $*"
-	pair tcp $ucx_port "${run[@]}" ucx_perftest -p $ucx_port --- \
+	pair tcp $ucx_port "${run[@]}" ucx_perftest -p $ucx_port -s "$@" --- \
 		"${run[@]}" ucx_perftest -p $ucx_port "$address" -n $ucx_rounds -w 0 -s "$@"
 	expect_match client.log "^Final: +$ucx_rounds "
 	expect_no_match client.log 'UCX +(WARN|ERROR)'
@@ -18,13 +18,13 @@ ucx_perftest_moves() {
 	moves $(($1 * ucx_rounds)) ucx_perftest_pair "$@"
 }
 
-# ucx_protocols TRANSPORTS: tags, eager and by rendezvous, then put, get and atomics.
+# ucx_protocols TRANSPORTS [PUT_TEST]: tags, eager and by rendezvous, then put, get and atomics.
 ucx_protocols() {
 	local -x UCX_TLS=$1
 
 	ucx_perftest_moves 8 -t tag_lat
 	ucx_perftest_moves 262144 -t tag_bw
-	ucx_perftest_moves 65536 -t ucp_put_bw
+	ucx_perftest_moves 65536 -t "${2:-ucp_put_bw}"
 	ucx_perftest_moves 65536 -t ucp_get
 	ucx_perftest_moves 8 -t ucp_fadd
 	ucx_perftest_moves 8 -t ucp_cswap
