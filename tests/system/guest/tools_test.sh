@@ -36,8 +36,9 @@ under_gdb() {
 	expect_match out.log '^#1 .* in talk '
 }
 
+# gdb itself hangs if a sanitizer's runtime is preloaded.
 test_gdb() {
-	serving --- under_gdb
+	[[ ${SANITIZER_RUNTIME:-} ]] || serving --- under_gdb
 }
 
 # It cannot run together with a sanitizer.
