@@ -58,8 +58,8 @@ keep_nodes() {
 	wait_until has_ports ${#kept[@]} .
 }
 
-# start_opensm NODE [OPTION...]: returns once it says that the subnet is up. Its log is osm.log.
-start_opensm() {
+# launch_opensm NODE [OPTION...]: its log is osm.log.
+launch_opensm() {
 	mkdir -p "$fabric"
 	: >osm.log
 	# ASan looks at a write's buffer after the call, when the answer may have made OpenSM free it.
@@ -67,6 +67,11 @@ start_opensm() {
 	ASAN_OPTIONS=${ASAN_OPTIONS:-}:suppressions=$PWD/opensm.supp start opensm "${at[@]}" \
 		--node "$1" -- env OSM_CACHE_DIR="$fabric" OSM_TMP_DIR="$fabric" \
 		opensm -F /dev/null -f osm.log -d 2 "${@:2}"
+}
+
+# The same, and returns once it says that the subnet is up.
+start_opensm() {
+	launch_opensm "$@"
 	wait_until grep -q 'SUBNET UP' osm.log
 }
 

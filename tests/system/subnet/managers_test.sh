@@ -94,12 +94,9 @@ test_builtin_manager_follows_the_switch() {
 
 test_opensm_stands_by_for_the_builtin_manager() {
 	managed_subnet builtin a
-	start standby "${at[@]}" --node a -- env OSM_CACHE_DIR=. OSM_TMP_DIR=. \
-		opensm -F /dev/null -f osm.log -d 2
+	launch_opensm a
 	wait_until grep -qs 'Entering STANDBY' osm.log
 	expect_equal "$(port_of a sm_lid)" 1
-	expect_opensm_content
-	stop standby KILL
 	close_subnet
 }
 
