@@ -23,7 +23,7 @@ EXPORT int sched_yield(void)
 TEST(what_arrives_while_a_poll_yields_is_in_its_answer)
 {
 	uint64_t deadline = clock_ms() + patience_ms();
-	struct ibv_wc wc;
+	struct ibv_wc wc = { .status = IBV_WC_GENERAL_ERR };
 	int found = 0;
 
 	connect_pair(IBV_QPT_RC);
