@@ -1,13 +1,15 @@
 /*
  * Multicast groups. The broadcast group is joined first: it gives the port its carrier, and the
  * other groups their parameters. The port is a member of those that the kernel is in, and keeps
- * trying to join them. Any other is joined only to send, by the first packet for it.
+ * trying to join them. Any other is joined only to send, by the first packet for it, and is left when
+ * the packets stop: a subnet has few groups to give.
  */
 #include <errno.h>
 
 #include "ipoib/internal.h"
 
 #define FIRST_RETRY_NS (125 * NS_PER_MS)
+#define IDLE_PERIOD_NS (30 * NS_PER_S)
 
 enum {
 	MAX_RETRY_DOUBLINGS = 7,
@@ -64,6 +66,7 @@ void group_destroy(struct group *group, enum ipoib_counter why)
 
 	leave(group);
 	queue_drop(port, &group->waiting, why);
+	timer_stop(port->config.timers, &group->idleness);
 	cm_index_remove(&port->groups_by_mgid, &group->by_mgid);
 	list_remove(&group->in_use_order);
 	port->group_count--;
@@ -120,6 +123,18 @@ static void retry(struct timer *timer)
 	join(container_of(timer, struct group, retry));
 }
 
+static void leave_if_idle(struct timer *timer)
+{
+	struct group *group = container_of(timer, struct group, idleness);
+
+	if (group->used) {
+		group->used = false;
+		port_start_timer(group->port, timer, IDLE_PERIOD_NS);
+	} else {
+		group_destroy(group, IPOIB_DROPPED_NO_GROUP);
+	}
+}
+
 /* The group that was sent to longest ago gives up its place, unless the kernel is in it. */
 static bool make_room(struct ipoib_port *port)
 {
@@ -148,12 +163,15 @@ static struct group *create(struct ipoib_port *port, const struct gid *mgid, boo
 	group->member = member;
 	queue_init(&group->waiting);
 	timer_init(&group->retry, retry);
+	timer_init(&group->idleness, leave_if_idle);
 	if (object_attach(&group->in_port, &port->object, &group->object, "group") ||
 	    cm_index_add(&port->groups_by_mgid, &group->by_mgid, mgid_key(mgid))) {
 		object_destroy(&group->object);
 		return NULL;
 	}
 	list_append(&port->groups, &group->in_use_order);
+	if (!member)
+		port_start_timer(port, &group->idleness, IDLE_PERIOD_NS);
 	port->group_count++;
 	port->changed = true;
 	return group;
@@ -227,6 +245,7 @@ void group_send(struct ipoib_port *port, const struct gid *mgid, const uint8_t *
 	}
 	list_remove(&group->in_use_order);
 	list_append(&port->groups, &group->in_use_order);
+	group->used = true;
 	if (group->route) {
 		transmit_datagram(port, group->route, message, size);
 	} else {
@@ -245,6 +264,7 @@ static void become_member(struct ipoib_port *port, const struct gid *mgid)
 	}
 	if (!group->member)
 		leave(group);
+	timer_stop(port->config.timers, &group->idleness);
 	group->member = true;
 	join(group);
 }

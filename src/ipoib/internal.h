@@ -55,10 +55,11 @@ struct group {
 	struct gid mgid;
 	bool member; /* else it is joined only to send */
 	bool listed; /* by ipoib_port_set_groups(), while that runs */
+	bool used;   /* during this period of `idleness` */
 	uint16_t mlid;
 	struct ipoib_route *route; /* NULL until it is joined */
 	struct message_queue waiting;
-	struct timer retry;
+	struct timer retry, idleness;
 	uint32_t failures;
 };
 

@@ -236,6 +236,24 @@ static void a_sender_that_joins_becomes_a_member(void **state)
 	assert_int_equal(host_memberships(a), 2);
 }
 
+static void a_sender_leaves_a_group_that_it_no_longer_uses(void **state)
+{
+	(void)state;
+	a->joins = 0;
+	stack_multicast(a, 2);
+	for (int i = 0; i < 2; i++) {
+		stack_multicast(a, 1);
+		world_settle(world);
+		assert_int_equal(host_memberships(a), 4);
+		world_advance(world, 30 * NS_PER_S);
+	}
+	assert_int_equal(host_memberships(a), 3);
+	world_advance(world, 30 * NS_PER_S);
+	assert_int_equal(host_memberships(a), 2);
+	assert_int_equal(a->joins, 2);
+	assert_int_equal(world->timers.count, 0);
+}
+
 static void tables_are_bounded(void **state)
 {
 	uint8_t arp[sizeof reply_of_c];
@@ -341,6 +359,7 @@ int main(void)
 		SCENE(a_new_manager_gets_the_memberships_and_leaves_connections),
 		SCENE(a_failed_broadcast_join_is_retried_ever_more_slowly),
 		SCENE(a_sender_that_joins_becomes_a_member),
+		SCENE(a_sender_leaves_a_group_that_it_no_longer_uses),
 		SCENE(tables_are_bounded),
 		SCENE(malformed_arp_is_counted),
 		SCENE(malformed_discovery_is_counted),
