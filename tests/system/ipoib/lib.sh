@@ -153,6 +153,23 @@ has_no_membership() {
 	memberships_of "$1" >memberships.log && [[ ! -s memberships.log ]]
 }
 
+# These two start no program, since they are asked thousands of times.
+is_up() {
+	local groups
+
+	read -rd '' groups <"/proc/${HOST[$1]}/net/igmp" || true
+	[[ $groups == *ib0* ]]
+}
+
+carries_packets() {
+	local counts
+
+	while read -ra counts; do
+		[[ ${counts[0]} != ib0: ]] || ((counts[2] == 0 || counts[10] == 0)) || return 0
+	done <"/proc/${HOST[$1]}/net/dev"
+	return 1
+}
+
 # start_and_stop COUNT: b's interface, while it sends to and joins groups that a floods.
 start_and_stop() {
 	local i
@@ -165,8 +182,8 @@ start_and_stop() {
 	for ((i = 0; i < $1; i++)); do
 		launch b
 		# Some are stopped with their first joins under way, and the rest in the midst of it.
-		wait_until link_is b ',UP'
-		((i % 4 == 0)) || wait_until interface_is b '.counters | .received > 0 and .sent_datagrams > 0'
+		wait_until is_up b
+		((i % 4 == 0)) || wait_until carries_packets b
 		take_down b
 	done
 	stop flood_a
