@@ -8,6 +8,10 @@ has_manager() {
 	[[ $(subnet_status .subnet.manager) == "$1" ]]
 }
 
+has_swept() {
+	(($(grep -c 'SUBNET UP' osm.log) >= $1))
+}
+
 test_bad_options() {
 	expect_status 125 nohca run --device ib --sm opensm true
 	expect_match err.log "--sm takes builtin or none, not 'opensm'"
@@ -65,8 +69,12 @@ test_opensm_hears_of_new_nodes_and_of_cables() {
 	keep_nodes a b
 	start_opensm a --sweep 0
 	expect_no_match osm.log 'Received Generic Notice'
-	check c ibstat
-	expect_match out.log 'State: Active'
+	# It rightly complains of a port that goes during a sweep, so this node stays.
+	start node_c "${at[@]}" --node c -- sh -c 'ibstat && exec sleep 1000'
+	kept+=(node_c)
+	wait_until grep -q 'State:' node_c.log
+	expect_match node_c.log 'State: Active'
+	wait_until has_swept 2
 	nohca link --fabric "$fabric" b down
 	check b ibstat
 	expect_match out.log 'State: Down'
