@@ -72,6 +72,9 @@ static inline void cq_notify(struct cq *cq, bool solicited)
 
 static inline uint32_t cq_poll(struct cq *cq, uint32_t most, struct ibv_wc *out)
 {
+	if (unlikely(cq->hca->lazy))
+		lazy_before_poll(cq, most);
+
 	uint32_t taken = MIN_OF(most, cq->count);
 
 	for (uint32_t i = 0; i < taken; i++) {
@@ -83,7 +86,5 @@ static inline uint32_t cq_poll(struct cq *cq, uint32_t most, struct ibv_wc *out)
 	cq->polled += taken;
 	cq->seen_empty = !cq->count;
 	cq->has_solicited = false;
-	if (unlikely(cq->hca->lazy))
-		lazy_polled(cq, taken);
 	return taken;
 }

@@ -162,30 +162,27 @@ void lazy_fill_all(struct lazy *lazy)
 		carry_out(fill);
 }
 
-static void fill_due(struct lazy *lazy, const struct cq *cq)
+static void fill_due(struct lazy *lazy, const struct cq *cq, uint64_t polled)
 {
 	list_for_each_safe(fill, &lazy->fills, struct late_fill, in_lazy) {
 		if (fill->cq != cq)
 			continue;
-		if (fill->due > cq->polled)
+		if (fill->due > polled)
 			return;
 		carry_out(fill);
 	}
 }
 
-void lazy_polled(struct cq *cq, uint32_t taken)
+void lazy_before_poll(struct cq *cq, uint32_t most)
 {
 	struct hca *hca = cq->hca;
 	struct lazy *lazy = hca->lazy;
 
-	if (taken) {
-		fill_due(lazy, cq);
-		return;
-	}
-	if (holds_nothing(lazy) || hca->host->now_ns(hca) - lazy->held_since_ns < LEAST_HOLD_NS)
-		return;
-	if (list_is_empty(&lazy->holding_acks))
-		release_request(lazy);
-	else
+	if (!cq->count)
 		release_acks(lazy);
+	if (!cq->count && !holds_nothing(lazy) &&
+	    hca->host->now_ns(hca) - lazy->held_since_ns >= LEAST_HOLD_NS)
+		release_request(lazy);
+	if (cq->count)
+		fill_due(lazy, cq, cq->polled + MIN_OF(most, cq->count));
 }

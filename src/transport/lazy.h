@@ -3,7 +3,8 @@
  *
  *   - A posted request is held, its buffer unread, until the program has polled in vain. Then one
  *     request goes, of a QP that the seed picks, so QPs overtake each other.
- *   - An ACK is held likewise, so a reply can arrive before its request has completed.
+ *   - An ACK is held until a poll would find nothing else, so a reply can come before its request's
+ *     completion. It cannot wait longer: programs drain a CQ once, after a disconnection.
  *   - A received message reaches its buffer only when its completion is polled.
  *
  * A program need not poll at all, so a timer releases the first two as well. Time is not
@@ -50,4 +51,5 @@ void lazy_divert(const struct qp *qp, struct span *memory);
 /* Fills every buffer now, since memory or a queue is about to go. */
 void lazy_fill_all(struct lazy *lazy);
 
-void lazy_polled(struct cq *cq, uint32_t taken);
+/* Up to `most` entries are about to be taken. */
+void lazy_before_poll(struct cq *cq, uint32_t most);

@@ -25,4 +25,8 @@ test_the_checker_finds_nothing() {
 	RUN_OPTIONS=--check on_device roce libfabric_endpoints
 }
 
+test_late_timing() {
+	RUN_OPTIONS=--lazy on_device roce libfabric_endpoints
+}
+
 run_cases

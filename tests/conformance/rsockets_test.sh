@@ -48,4 +48,8 @@ test_the_checker_finds_nothing() {
 	RUN_OPTIONS=--check on_device roce everything
 }
 
+test_late_timing() {
+	RUN_OPTIONS=--lazy on_device roce everything
+}
+
 run_cases

@@ -31,9 +31,10 @@ add_custom_target(connection_docs ${here}/check_docs.sh tables $<TARGET_FILE:dra
 if(NOHCA_SANITIZE)
 	# Sanitizers make the explorer several times slower, so it gets fewer faults.
 	add_test(NAME sim.random COMMAND simulate 1 3000)
-	foreach(search connection loopback datagram reconnect iwarp)
+	foreach(search connection loopback datagram reconnect)
 		add_test(NAME sim.explore.${search} COMMAND explore ${search} 0)
 	endforeach()
+	add_test(NAME sim.explore.iwarp COMMAND explore iwarp)
 else()
 	add_test(NAME sim.random COMMAND simulate 1 20000)
 	foreach(search connection unhurried loopback datagram reconnect disconnect iwarp iwarp-crowd)

@@ -25,7 +25,7 @@ static int next_poll(struct ibv_cq_ex *extended)
 	if (cq->count)
 		face->current_ns = cq->stamps_ns[cq->first];
 
-	uint32_t taken = cq_poll(cq, 1, &face->current);
+	uint32_t taken = cq_poll(cq, MIN_OF(cq->count, 1), &face->current);
 
 	adapter_leave_fast(adapter);
 	if (yield)
