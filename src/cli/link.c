@@ -7,6 +7,19 @@
 #include "cli/session.h"
 #include "control/connection.h"
 
+/* Cuts "NODE/N" down to the node's name. */
+static void take_adapter(struct core_link *request, char *operand)
+{
+	char *slash = strchr(operand, '/');
+
+	if (!slash)
+		return;
+	*slash = '\0';
+	request->names_adapter = true;
+	request->adapter_index = (uint32_t)options_number("the adapter in NODE/N", slash + 1, 0,
+							  CORE_MAX_ADAPTERS - 1);
+}
+
 int command_link(struct options *options)
 {
 	struct core_link request = { 0 };
@@ -17,6 +30,7 @@ int command_link(struct options *options)
 
 	const char *node = options->operands[0], *state = options->operands[1];
 
+	take_adapter(&request, options->operands[0]);
 	request.plugged = strcmp(state, "up") == 0;
 	if (!request.plugged && strcmp(state, "down") != 0)
 		die("a link goes 'down' or 'up', not '%s'", state);
@@ -33,6 +47,9 @@ int command_link(struct options *options)
 
 	if (error == -ENOENT)
 		die("fabric %s has no node %s; see 'nohca status'", session.fabric, node);
+	if (error == -ENODEV)
+		die("node %s has no adapter %u; they count from 0, see 'nohca status'", node,
+		    request.adapter_index);
 	if (error)
 		session_fail(&session, error);
 	return EXIT_SUCCESS;

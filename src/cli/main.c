@@ -43,9 +43,10 @@ static const struct command commands[] = {
 	  "run crashed or hung, otherwise 3 if --check had findings, and 125 if there is\n"
 	  "nothing to explore.",
 	  command_explore },
-	{ "link", FOR_LINK, "NODE down|up", "pull a node's cable, or plug it in again",
+	{ "link", FOR_LINK, "NODE[/N] down|up", "pull a node's cable, or plug it in again",
 	  "While it is out the port is down, and sends to and from the node run out of\n"
-	  "retries. On ib the port comes back through INIT, by the subnet manager's hand.",
+	  "retries. On ib the port comes back through INIT, by the subnet manager's hand.\n"
+	  "NODE/N is the cable of adapter N alone, counted from 0.",
 	  command_link },
 	{ "ipoib", FOR_IPOIB, "IFNAME", "give a node of an ib fabric an IP interface",
 	  "It needs CAP_NET_ADMIN in its network namespace, which 'unshare -Urn' gives, and\n"

@@ -186,6 +186,13 @@ static void take_netdev(struct options *options, const char *name, const char *v
 		die("--%s '%s': %s", name, value, strerror(errno));
 }
 
+static void take_adapters(struct options *options, const char *name, const char *value)
+{
+	(void)name;
+	options->request.adapter_count =
+		(uint32_t)options_number("--adapters", value, 1, CORE_MAX_ADAPTERS);
+}
+
 static void take_timeout(struct options *options, const char *name, const char *value)
 {
 	char *end;
@@ -268,7 +275,7 @@ static const struct option_row rows[] = {
 	{ "trace", NULL, tap_take_trace, FOR_RUN | NEEDS_COMMAND,
 	  "connection ladder on standard error" },
 	{ "pcap", "FILE", tap_take_pcap, FOR_RUN | NEEDS_COMMAND,
-	  "capture the CM's packets, for Wireshark" },
+	  "capture every packet, for Wireshark" },
 	{ "check", NULL, verdict_take_check, FOR_RUN | NEEDS_COMMAND,
 	  "report misuse and leaks; exit 3 if COMMAND passed with findings" },
 	{ "report", "FILE", verdict_take_report, FOR_RUN | NEEDS_COMMAND,
@@ -280,6 +287,8 @@ static const struct option_row rows[] = {
 	  "have the limits of the card whose 'ibv_devinfo -v' output this is" },
 	{ "limit", "KEY=VALUE", limits_take_limit, FOR_RUN | REPEATS,
 	  "set one limit or feature, as in max_sge=2 or atomics=off" },
+	{ "adapters", "N", take_adapters, FOR_RUN,
+	  "adapters on the node, each with its own address and cable (default 1)" },
 	{ "lazy", NULL, take_lazy, FOR_RUN,
 	  "touch buffers and complete work as late as a card may" },
 	{ "help", NULL, take_help, FOR_ALL | FOR_EXPLAIN | FOR_DOCTOR, "show this help" },
@@ -390,6 +399,11 @@ void options_parse(struct options *options, const struct command *command, char 
 	options->operands[options->operand_count] = NULL;
 	if (options->private && options->fabric)
 		die("--private contradicts --fabric %s", options->fabric);
+	if (options->netdev && options->request.adapter_count > 1)
+		die("--adapters %" PRIu32
+		    " contradicts --netdev %s: a node on an interface has one "
+		    "adapter",
+		    options->request.adapter_count, options->netdev);
 	if (options->like && !options->help)
 		limits_follow_card(options, options->like);
 }

@@ -41,7 +41,7 @@ enum core_message_type {
 	 * that only linger on it are removed. -EAGAIN as for CORE_START_RUN.
 	 */
 	CORE_YIELD_PORT,
-	/* core_link -> nothing. -ENOENT: no such node. */
+	/* core_link -> nothing. -ENOENT: no such node. -ENODEV: no such adapter. */
 	CORE_LINK,
 };
 
@@ -101,6 +101,7 @@ struct core_run_request {
 	char host_name[CORE_NAME_SIZE];
 	struct gid address;
 	uint32_t netdev; /* the index of that interface */
+	uint32_t adapter_count;
 	struct core_namespace netns;
 	struct limit_wishes limits;
 	/* The services' options, "name=value" each with its NUL, and then an empty string.
@@ -119,7 +120,9 @@ struct core_run_reply {
 
 struct core_link {
 	char node[CORE_NAME_SIZE];
-	uint32_t plugged;
+	bool plugged;
+	bool names_adapter; /* or else all of the node's are meant */
+	uint32_t adapter_index;
 };
 
 struct core_down {

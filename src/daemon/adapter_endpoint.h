@@ -22,7 +22,7 @@ struct endpoint {
 
 struct qpn_hold;
 
-/* The state of a node. */
+/* The state of each adapter of a node. */
 struct switchboard {
 	struct endpoint *slots[QPN_SLOTS];
 	uint32_t last_slot;

@@ -33,8 +33,9 @@ struct membership {
 void links_announce_change(void)
 {
 	list_for_each(node, &fabric.nodes, struct node, in_fabric)
-		if (switchboard_of(node))
-			switchboard_of(node)->board->routes_version++;
+		for_each_adapter(adapter, node)
+			if (switchboard_of(adapter))
+				switchboard_of(adapter)->board->routes_version++;
 }
 
 static struct link_end *other_end(const struct link_end *end)

@@ -105,16 +105,16 @@ static bool uses_udp(const struct node *node)
 static int attach(struct client *client, struct control_message *message)
 {
 	const struct adapter_attach *request = message->body;
-	struct switchboard *switchboard = switchboard_of(client->node);
+	struct node *node = node_adapter(client->node, request->index);
 	struct endpoint *endpoint;
 
 	if (endpoint_of(client) ||
 	    message->fd_count < ADAPTER_FD_SOCKET + (uses_udp(client->node) ? 1U : 0U))
 		return -EINVAL;
-	if (request->index != client->node->id.device.index)
+	if (!node)
 		return -ENODEV;
 
-	int slot = choose_slot(client->node);
+	int slot = choose_slot(node);
 
 	if (slot < 0)
 		return slot;
@@ -131,7 +131,8 @@ static int attach(struct client *client, struct control_message *message)
 	for (unsigned i = 0; i < ARRAY_SIZE(endpoint->fds); i++)
 		endpoint->fds[i] = control_take_fd(message, i);
 	list_init(&endpoint->links);
-	client->state[SERVICE_ADAPTER] = switchboard->slots[slot] = endpoint;
+	client->node = node;
+	client->state[SERVICE_ADAPTER] = switchboard_of(node)->slots[slot] = endpoint;
 	update_tap_points(endpoint);
 	links_announce_change();
 	return 0;
@@ -190,8 +191,8 @@ static void detach(struct client *client)
 
 static void handle_attach(struct client *client, struct control_message *message)
 {
-	struct node *node = client->node;
 	int error = attach(client, message), socket = -1;
+	struct node *node = client->node;
 
 	if (!error && uses_udp(node)) {
 		socket = slot_sockets_lend(&node->netdev->sockets, endpoint_of(client)->slot,
@@ -207,7 +208,7 @@ static void handle_attach(struct client *client, struct control_message *message
 
 	struct adapter_attached reply = { .slot = endpoint_of(client)->slot,
 					  .info = node->id.device };
-	const struct subnet_port *port = node_port(node, reply.info.index);
+	const struct subnet_port *port = node_port(node);
 	int extra = socket;
 
 	if (port) {
@@ -231,13 +232,13 @@ static void node_changed(struct node *node)
 					&CONTROL_MESSAGE(ADAPTER_CHANGED, &node->id.device));
 }
 
-static void port_changed(struct node *node, uint32_t adapter_index, unsigned events)
+static void port_changed(struct node *node, unsigned events)
 {
 	struct endpoint **slots = switchboard_of(node)->slots;
 	uint32_t body = events;
 
 	for (uint32_t slot = FIRST_SLOT; slot < QPN_SLOTS && events; slot++)
-		if (slots[slot] && adapter_index == node->id.device.index)
+		if (slots[slot])
 			endpoint_notify(slots[slot], &CONTROL_MESSAGE(ADAPTER_PORT_EVENTS, &body));
 	adapters_review_links();
 }

@@ -48,11 +48,11 @@ json_t *counters_describe(const struct transport_counters *counters)
 	return object;
 }
 
-void adapter_node_status(const struct node *node, json_t *status)
+/* Adds the QPs of one adapter, and gives its counters. */
+static struct transport_counters survey(const struct node *node, json_t *qps)
 {
 	const struct switchboard *switchboard = switchboard_of(node);
 	struct transport_counters counters = switchboard->departed;
-	json_t *qps = json_array();
 
 	if (node->netdev)
 		counters_add(&counters, &node->netdev->sockets.counters);
@@ -71,8 +71,31 @@ void adapter_node_status(const struct node *node, json_t *status)
 					qps, describe_qp(&tables->gates[i], endpoint->client->pid));
 	}
 	xrc_describe_qps(node, qps);
+	return counters;
+}
+
+/* "adapters" is there only if the node has several. */
+void adapter_node_status(const struct node *node, json_t *status)
+{
+	json_t *adapters = json_object_get(status, "adapters"), *qps = json_array();
+	struct transport_counters sum = { 0 };
+
+	for_each_adapter(adapter, node) {
+		const struct device_info *device = &adapter->id.device;
+		size_t row = json_array_size(qps);
+		const struct transport_counters counters = survey(adapter, qps);
+
+		counters_add(&sum, &counters);
+		if (!adapters)
+			continue;
+		json_object_set_new(json_array_get(adapters, device->index), "counters",
+				    counters_describe(&counters));
+		for (; row < json_array_size(qps); row++)
+			json_object_set_new(json_array_get(qps, row), "device",
+					    json_string(device->name));
+	}
 	json_object_set_new(status, "qps", qps);
-	json_object_set_new(status, "counters", counters_describe(&counters));
+	json_object_set_new(status, "counters", counters_describe(&sum));
 }
 
 static void add_dying(const struct endpoint *endpoint, json_t *dying)

@@ -17,8 +17,10 @@ enum { FIRST_FURTHER_HOST = 2, LAST_FURTHER_HOST = 254 };
 static struct node *node_given(const struct gid *address)
 {
 	list_for_each(node, &fabric.nodes, struct node, in_fabric)
-		if (node_has_own_address(&node->id) && gid_equal(&node->id.address, address))
-			return node;
+		for_each_adapter(adapter, node)
+			if (node_has_own_address(&adapter->id) &&
+			    gid_equal(&adapter->id.address, address))
+				return node;
 	return NULL;
 }
 
@@ -166,6 +168,50 @@ static int choose_address(struct node_identity *id, const struct core_run_reques
 	return taken;
 }
 
+/* As withholds(), for the first address of the further adapters that is taken: `address`. */
+static int withholds_further(const struct node_identity *id, const struct node *self,
+			     struct gid *address)
+{
+	int taken = 0;
+
+	for (uint32_t index = 1; index < id->adapter_count && !taken; index++) {
+		*address = identity_further_address(&id->base_address, index);
+		taken = withholds(node_given(address), self);
+	}
+	return taken;
+}
+
+/* A namespace's addresses differ between machines, so its owner counts from 127.0.x.1. */
+static int choose_base_address(struct node_identity *id, const struct node *self,
+			       struct run_options *options)
+{
+	bool is_fixed = node_has_own_address(id);
+	char text[ADDRESS_TEXT_SIZE];
+	struct gid address;
+	uint8_t network = 0;
+	int taken;
+
+	do {
+		id->base_address =
+			is_fixed ? id->address : gid_from_ipv4((uint8_t[]){ 127, 0, network, 1 });
+		taken = withholds_further(id, self, &address);
+	} while (taken > 0 && !is_fixed && ++network);
+	if (taken > 0)
+		return run_refuse(
+			options,
+			"--adapters %u: node %s cannot have address %s: node %s is using it",
+			id->adapter_count, id->name, address_text(&address, text),
+			node_given(&address)->id.name);
+	return taken;
+}
+
+static uint32_t adapters_meant(const struct core_run_request *request, const struct run *parent)
+{
+	if (request->adapter_count)
+		return request->adapter_count;
+	return parent && !request->netdev ? parent->node->id.adapter_count : 1;
+}
+
 static int check_interface(const struct node_identity *id, const struct core_run_request *request,
 			   const struct interface *interface, const struct node *self,
 			   struct run_options *options)
@@ -203,15 +249,19 @@ static int design(struct node_identity *id, const struct core_run_request *reque
 {
 	const struct run *parent = run_find(request->parent_run_id);
 	const char *name = request->device_name;
+	char last_name[DEVICE_NAME_SIZE];
 	int error;
 
 	memset(id, 0, sizeof *id);
 	id->netns = request->netns.inode;
+	id->adapter_count = adapters_meant(request, parent);
 	id->device.limits = parent ? parent->node->id.device.limits : device_limits_max;
 	limits_grant(&id->device.limits, &request->limits);
 	error = choose_name(id, request, self);
 	if (!error)
 		error = choose_address(id, request, self, options);
+	if (!error && id->adapter_count > 1)
+		error = choose_base_address(id, self, options);
 	if (!error && request->netdev)
 		error = check_interface(id, request, interface, self, options);
 	if (error)
@@ -220,6 +270,9 @@ static int design(struct node_identity *id, const struct core_run_request *reque
 		name = request->default_device_name;
 	if (!name[0])
 		name = DEFAULT_DEVICE_NAME;
+	if (id->adapter_count > 1 && !identity_further_name(name, id->adapter_count - 1, last_name))
+		return run_refuse(options, "--adapters %u: the name %s is too long to be numbered",
+				  id->adapter_count, name);
 	if (request->netdev)
 		identity_equip_on(id, name, interface);
 	else
@@ -259,9 +312,18 @@ static int check_netdev_agreement(const struct node_identity *id,
 	return 0;
 }
 
-static int check_agreement(const struct node_identity *id, const struct core_run_request *request,
+static bool goes_by(const struct node *node, const struct gid *address)
+{
+	for_each_adapter(adapter, node)
+		if (gid_equal(address, &adapter->id.address))
+			return true;
+	return false;
+}
+
+static int check_agreement(const struct node *node, const struct core_run_request *request,
 			   struct run_options *options)
 {
+	const struct node_identity *id = &node->id;
 	char asked[ADDRESS_TEXT_SIZE], held[ADDRESS_TEXT_SIZE];
 	const struct limit_key *key = limits_contradict(&id->device.limits, &request->limits);
 
@@ -271,11 +333,16 @@ static int check_agreement(const struct node_identity *id, const struct core_run
 			key->name, limit_text(key, limit_get(&request->limits.values, key), asked),
 			id->name, key->name,
 			limit_text(key, limit_get(&id->device.limits, key), held));
+	if (request->adapter_count && request->adapter_count != id->adapter_count)
+		return run_refuse(
+			options,
+			"--adapters %u contradicts node %s, which is in use with --adapters %u",
+			request->adapter_count, id->name, id->adapter_count);
 	if (request->device_name[0] && strcmp(request->device_name, id->device.name) != 0)
 		return run_refuse(options,
 				  "--name %s contradicts node %s, which is in use with device %s",
 				  request->device_name, id->name, id->device.name);
-	if (!gid_is_zero(&request->address) && !gid_equal(&request->address, &id->address))
+	if (!gid_is_zero(&request->address) && !goes_by(node, &request->address))
 		return run_refuse(
 			options,
 			"--address %s contradicts node %s, which is in use with address %s",
@@ -322,6 +389,11 @@ static void clear_way(struct node *self, const struct node_identity *id,
 		evict(namespace_owner(id->netns));
 	else if (node_has_own_address(id))
 		evict(node_given(&id->address));
+	for (uint32_t index = 1; index < id->adapter_count; index++) {
+		const struct gid address = identity_further_address(&id->base_address, index);
+
+		evict(node_given(&address));
+	}
 	clear_port(&claim);
 }
 
@@ -345,10 +417,17 @@ static int describe_interface(const struct core_run_request *request, struct run
 		     : 0;
 }
 
-static int create(const struct node_identity *id, struct run_options *options, struct node **placed)
+static int create(const struct node_identity *id, const struct core_namespace *netns,
+		  struct run_options *options, struct node **placed)
 {
 	int error = node_add(id, netdev_fds_of(options->message), placed);
 
+	for (uint32_t index = 1; index < id->adapter_count && !error; index++) {
+		struct node_identity further;
+
+		identity_equip_further(&further, id, index, netns);
+		error = node_add_adapter(*placed, &further);
+	}
 	if (error == -EXFULL)
 		return run_refuse(options, "no room for node %s: fabric %s's switch has %d ports",
 				  id->name, fabric.name, SUBNET_PORTS - 1);
@@ -407,10 +486,10 @@ int admission_place(const struct core_run_request *request, const struct run *pa
 	if (in_use) {
 		error = check_netdev_agreement(&self->id, request, &interface,
 					       parent && parent->node == self, options);
-		return error ? error : check_agreement(&self->id, request, options);
+		return error ? error : check_agreement(self, request, options);
 	}
 	if (error)
 		return error;
 	clear_way(self, &id, request);
-	return create(&id, options, placed);
+	return create(&id, &request->netns, options, placed);
 }

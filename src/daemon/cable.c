@@ -36,6 +36,14 @@ void cable_set(struct node *node, bool plugged)
 	adapters_review_links();
 }
 
+bool cables_are_all_pulled(const struct node *node)
+{
+	for_each_adapter(adapter, node)
+		if (!cable_is_pulled(adapter))
+			return false;
+	return true;
+}
+
 static void caller_free(struct caller *caller)
 {
 	timer_stop(&loop_timers, &caller->timer);
@@ -60,13 +68,23 @@ void cable_on_link(struct client *client, struct control_message *message)
 {
 	const struct core_link *request = message->body;
 	struct node *node = request->node[CORE_NAME_SIZE - 1] ? NULL : node_named(request->node);
-	struct caller *caller = node ? malloc(sizeof *caller) : NULL;
+	struct node *only =
+		request->names_adapter ? node_adapter(node, request->adapter_index) : NULL;
 
-	if (!caller) {
-		client_reply_status(client, CORE_LINK, node ? -ENOMEM : -ENOENT);
+	if (!node || (request->names_adapter && !only)) {
+		client_reply_status(client, CORE_LINK, node ? -ENODEV : -ENOENT);
 		return;
 	}
-	cable_set(node, request->plugged);
+
+	struct caller *caller = malloc(sizeof *caller);
+
+	if (!caller) {
+		client_reply_status(client, CORE_LINK, -ENOMEM);
+		return;
+	}
+	for_each_adapter(adapter, node)
+		if (!only || adapter == only)
+			cable_set(adapter, request->plugged);
 	*caller = (struct caller){ .client = client, .deadline_ns = os_now_ns() + PATIENCE_NS };
 	list_append(&callers, &caller->link);
 	timer_init(&caller->timer, answer_if_obeyed);

@@ -1,4 +1,4 @@
-/* A node's cable, which `nohca link` and the `unplug` rule pull. */
+/* An adapter's cable, which `nohca link` and the `unplug` rule pull. */
 #pragma once
 
 #include "daemon/client.h"
@@ -14,6 +14,9 @@ static inline bool cable_is_pulled(const struct node *node)
 {
 	return node && node->id.device.unplugged;
 }
+
+/* Whether that goes for every adapter of the host. */
+bool cables_are_all_pulled(const struct node *node);
 
 /* CORE_LINK is answered once all adapters have obeyed, but for those of stopped processes. */
 void cable_on_link(struct client *client, struct control_message *message);

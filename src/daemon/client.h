@@ -17,7 +17,7 @@ struct client {
 	struct list in_fabric;
 	pid_t pid;	   /* in the daemon's PID namespace; 0 if it is not visible there */
 	struct run *run;   /* NULL for the CLI */
-	struct node *node; /* the run's */
+	struct node *node; /* the run's, or the adapter of it that the client has attached to */
 	void *state[SERVICE_COUNT];
 
 	/* The rest is the core's. */

@@ -57,7 +57,8 @@ static bool hold(const struct held_request *draft, const struct cm_mad *mad)
 
 	uint16_t port = (uint16_t)(is_req ? mad->req.service_id : mad->sidr_req.service_id);
 
-	if (!draft->to->requests_on_port[port] || cm_adapter_recipient(draft->to->adapter, mad))
+	if (!cm_station_of(draft->to->node->first)->requests_on_port[port] ||
+	    cm_adapter_recipient(draft->to->adapter, mad))
 		return false;
 
 	struct held_request *request = malloc(sizeof *request);
@@ -95,7 +96,7 @@ bool cm_grace_hold_arrival(struct cm_station *to, const struct cm_packet *packet
 void cm_grace_end(const struct cm_station *at, uint16_t port)
 {
 	list_for_each_safe(request, &held, struct held_request, link)
-		if (request->to == at && request->port == port)
+		if (request->to->node->first == at->node && request->port == port)
 			set_out(&request->timer);
 }
 

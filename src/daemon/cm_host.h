@@ -11,7 +11,10 @@
 #include "daemon/node.h"
 #include "daemon/service.h"
 
-/* In node->state[SERVICE_CM]; the `context` of the core's callbacks. */
+/*
+ * In node->state[SERVICE_CM]. The adapters of a host share the core, and so its ports. The first
+ * one's station owns that, counts the requests, and is the `context` of the core's callbacks.
+ */
 struct cm_station {
 	struct node *node;
 	struct cm_node *core;
@@ -29,12 +32,20 @@ static inline struct cm_station *cm_station_of(const struct node *node)
 	return node->state[SERVICE_CM];
 }
 
-/* NULL unless the node has that adapter, on a subnet. */
-static inline struct gsi *cm_gsi_of(const struct node *node, uint32_t adapter_index)
+/* The station of one of the core's adapters. */
+static inline struct cm_station *cm_station_for(void *context, const struct cm_adapter *adapter)
+{
+	const struct cm_station *first = context;
+
+	return cm_station_of(node_adapter(first->node, cm_adapter_info(adapter)->index));
+}
+
+/* NULL unless the node is on a subnet. */
+static inline struct gsi *cm_gsi_of(const struct node *node)
 {
 	struct gsi *gsi = &cm_station_of(node)->gsi;
 
-	return gsi->adapter && gsi->info.index == adapter_index ? gsi : NULL;
+	return gsi->adapter ? gsi : NULL;
 }
 
 /* cm_service.c. The time that `duration_ns` from now comes to with the fabric's --speedup. */

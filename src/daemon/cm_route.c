@@ -2,6 +2,7 @@
  * From IP addresses to GIDs. They are the same, except where an address would not find its node:
  * any address of 127.0.0.0/8 that is nobody's stands for a GID of the caller's own, and two nodes
  * that have no way to each other but a loopback address use their link-local GIDs.
+ * An id that is not bound leaves by the adapter that has the same index as the one it goes to.
  * On a subnet the address only finds the node, and the GID is its port's.
  * For an address that no node has, the kernel's routes through the node's interface decide.
  */
@@ -17,11 +18,6 @@ static const struct gid *gid_at(const struct node *node, int index)
 	return &node->id.device.gids[index].gid;
 }
 
-static bool is_local(struct node *node, const struct gid *address)
-{
-	return node_gid_index(&node->id, address) >= 0 || node_owning(node, address) == node;
-}
-
 /* Of an address that is local. */
 static int index_for(struct node *node, const struct gid *address)
 {
@@ -32,9 +28,9 @@ static int index_for(struct node *node, const struct gid *address)
 
 struct cm_adapter *cm_route_find_adapter(void *context, const struct cm_address *local)
 {
-	struct cm_station *station = context;
+	const struct node *node = node_adapter_at(((struct cm_station *)context)->node, &local->ip);
 
-	return is_local(station->node, &local->ip) ? station->adapter : NULL;
+	return node ? cm_station_of(node)->adapter : NULL;
 }
 
 static bool has_peers_beyond_loopback(const struct node *node)
@@ -51,9 +47,9 @@ static bool has_peers_beyond_loopback(const struct node *node)
  */
 bool cm_route_binds_loosely(void *context, const struct cm_address *local)
 {
-	const struct node *node = ((struct cm_station *)context)->node;
+	const struct node *node = node_adapter_at(((struct cm_station *)context)->node, &local->ip);
 
-	return !local->port && gid_is_loopback(&local->ip) &&
+	return node && !local->port && gid_is_loopback(&local->ip) &&
 	       !gid_equal(&local->ip, &node->id.address) && has_peers_beyond_loopback(node);
 }
 
@@ -142,18 +138,35 @@ static int find_on_subnet(struct node *node, const struct cm_route_query *query,
 	const struct node *peer = node_owning(node, &answer->destination);
 
 	answer->sgid_index = 0;
-	answer->dgid = peer ? cm_gsi_of(peer, 0)->info.gids[0].gid : (struct gid){ { 0 } };
+	answer->dgid = peer ? cm_gsi_of(peer)->info.gids[0].gid : (struct gid){ { 0 } };
 	return error;
+}
+
+static struct cm_station *station_to_leave_by(struct cm_station *first,
+					      const struct cm_route_query *query)
+{
+	if (query->adapter)
+		return cm_station_for(first, query->adapter);
+	if (!cm_address_is_any(&query->source))
+		return first;
+
+	const struct gid destination = destination_of(query);
+	const struct node *peer = node_owning(first->node, &destination);
+	const struct node *own = peer ? node_adapter(first->node, peer->id.device.index) : NULL;
+
+	return own && (gid_is_ipv4(&own->id.address) || !gid_is_ipv4(&destination))
+		       ? cm_station_of(own)
+		       : first;
 }
 
 void cm_route_find(void *context, struct cm_id *id, const struct cm_route_query *query)
 {
-	struct cm_station *station = context;
+	struct cm_station *station = station_to_leave_by(context, query);
 	struct cm_route_answer answer = { .adapter = station->adapter };
 
 	if (query->incoming)
-		cm_id_route_found(id, is_local(station->node, &query->source.ip) ? 0 : -ENODEV,
-				  NULL);
+		cm_id_route_found(
+			id, node_adapter_at(station->node, &query->source.ip) ? 0 : -ENODEV, NULL);
 	else if (station->gsi.adapter)
 		cm_id_route_found(id, find_on_subnet(station->node, query, &answer), &answer);
 	else

@@ -45,19 +45,21 @@ static void note_debt(struct cm_station *station, const struct cm_packet *packet
 		if (sent == CM_MAD_DREP || sent == CM_MAD_REJ || sent == CM_MAD_SIDR_REP)
 			timer_start(&loop_timers, &station->wire_linger,
 				    cm_deadline_after(WIRE_LINGER_NS));
-	} else if (sent == CM_MAD_DREP && cm_wire_peer(station, packet) != station->node) {
-		timer_start(&loop_timers, &station->linger, cm_deadline_after(LINGER_NS));
+	} else if (sent == CM_MAD_DREP) {
+		const struct node *peer = cm_wire_peer(station, packet);
+
+		if (!peer || peer->first != station->node->first)
+			timer_start(&loop_timers, &station->linger, cm_deadline_after(LINGER_NS));
 	}
 }
 
 static void send_mad(void *context, struct cm_adapter *adapter, const struct cm_packet *packet,
 		     uint64_t owner, struct mad_send *send)
 {
-	struct cm_station *station = context;
+	struct cm_station *station = cm_station_for(context, adapter);
 	struct cm_mad mad;
 	int error = cm_mad_decode(&mad, packet->mad, MAD_SIZE);
 
-	(void)adapter;
 	assert(error == 0);
 	note_debt(station, packet, mad.kind);
 	if (!cm_grace_hold(station, packet, &mad, owner))
@@ -68,9 +70,8 @@ static void send_mad(void *context, struct cm_adapter *adapter, const struct cm_
 
 static void hold_qpn(void *context, struct cm_adapter *adapter, uint32_t qpn, bool held)
 {
-	const struct cm_station *station = context;
+	const struct cm_station *station = cm_station_for(context, adapter);
 
-	(void)adapter;
 	if (held)
 		adapter_qpn_hold(station->node, qpn);
 	else
@@ -124,7 +125,7 @@ static void node_removed(struct node *node)
 	timer_stop(&loop_timers, &station->last_call);
 	cm_grace_forget(station);
 	cm_second_try_forget(station);
-	if (station->core)
+	if (station->core && node == node->first)
 		cm_node_destroy(station->core);
 	gsi_close(&station->gsi);
 	iw_linger_forget(node);
@@ -153,10 +154,14 @@ static int node_added(struct node *node)
 	timer_init(&station->wire_linger, linger_over);
 	timer_init(&station->last_call, linger_over);
 
-	int error = cm_node_create(&config, &station->core);
+	int error = 0;
 
+	if (node == node->first)
+		error = cm_node_create(&config, &station->core);
+	else
+		station->core = cm_station_of(node->first)->core;
 	if (!error && fabric.kind == DEVICE_IB) {
-		error = gsi_open(&station->gsi, node, &node->id.device, station->core);
+		error = gsi_open(&station->gsi, node, station->core);
 		station->adapter = station->gsi.adapter;
 	} else if (!error) {
 		error = cm_adapter_create(station->core, &node->id.device, &station->adapter);
@@ -166,9 +171,9 @@ static int node_added(struct node *node)
 	return error;
 }
 
-static void port_changed(struct node *node, uint32_t adapter_index, unsigned events)
+static void port_changed(struct node *node, unsigned events)
 {
-	gsi_port_changed(cm_gsi_of(node, adapter_index), events);
+	gsi_port_changed(cm_gsi_of(node), events);
 }
 
 static bool node_busy(const struct node *node)

@@ -70,7 +70,7 @@ static struct packet_facts with_sender(const struct packet_facts *given)
 	struct packet_facts facts = *given;
 
 	facts.sender_has_cable = node;
-	if (!facts.sender_pid && node && caller && caller->node == node)
+	if (!facts.sender_pid && node && caller && caller->run && caller->run->node == node)
 		facts.sender_pid = caller->pid;
 	return facts;
 }
@@ -87,6 +87,11 @@ static void report_sighting(const struct packet_facts *facts, const struct fault
 			tap_emit(tap, TAP_SIGHTING, &sighting, sizeof sighting);
 }
 
+static struct node *sender_of(const struct packet_facts *facts)
+{
+	return node_adapter(node_named(facts->from), facts->sender_adapter);
+}
+
 struct fault_verdict cm_tap_decide(struct tap_parties parties, const struct packet_facts *given)
 {
 	const struct packet_facts facts = with_sender(given);
@@ -100,10 +105,10 @@ struct fault_verdict cm_tap_decide(struct tap_parties parties, const struct pack
 		if (concerns(parties, tap))
 			fault_set_judge(&tap->faults, &facts, &verdict);
 		if (verdict.unplug && !was_unplugged)
-			tap_plan_outage(tap, node_named(facts.from), verdict.unplug_ns);
+			tap_plan_outage(tap, sender_of(&facts), verdict.unplug_ns);
 	}
 	if (has_left && (verdict.kill || verdict.unplug))
-		tap_strike_sender(node_named(facts.from), verdict.kill ? facts.sender_pid : 0);
+		tap_strike_sender(sender_of(&facts), verdict.kill ? facts.sender_pid : 0);
 	if (facts.kind < PACKET_DATA)
 		report_sighting(&facts, &verdict);
 	return verdict;

@@ -18,9 +18,8 @@
 struct tapped_packet {
 	struct cm_packet packet;
 	uint32_t psn;
-	uint32_t subnet_node; /* on a subnet: the number of the node that sends it, */
-	uint16_t slid;	      /* and its port */
-	uint8_t adapter_index;
+	uint32_t subnet_node;	    /* on a subnet: the number of the node that sends it, */
+	uint16_t slid;		    /* and its port */
 	uint32_t to_node;	    /* its number, since the node may go while the packet is late */
 	uint32_t exit_node;	    /* or else that of the node whose interface it leaves by */
 	uint64_t sender, recipient; /* owners */

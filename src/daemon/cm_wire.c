@@ -24,8 +24,9 @@ static uint64_t losses;
 static struct node *node_numbered(uint32_t number)
 {
 	list_for_each(node, &fabric.nodes, struct node, in_fabric)
-		if (node->object.number == number)
-			return node;
+		for_each_adapter(adapter, node)
+			if (adapter->object.number == number)
+				return adapter;
 	return NULL;
 }
 
@@ -42,8 +43,7 @@ static void deliver(struct courier *unused, void *parcel)
 	if (cm_tap_is_on())
 		cm_tap_arrive(tapped);
 	if (sender) {
-		gsi_send_cm(cm_gsi_of(sender, tapped->adapter_index), &tapped->packet,
-			    tapped->sender);
+		gsi_send_cm(cm_gsi_of(sender), &tapped->packet, tapped->sender);
 	} else if (to && !tapped->subnet_node) {
 		cm_adapter_receive(cm_station_of(to)->adapter, &tapped->packet, MAD_SIZE);
 	} else if (way_out) {
@@ -136,6 +136,7 @@ static struct fault_verdict pass_tap(struct tapped_packet *tapped, const struct 
 		.from = from ? from->id.name : address_text(&tapped->packet.source, address),
 		.to = to ? to->id.name : address_text(&tapped->packet.destination, address),
 		.sender_pid = find_sender(from, &mad),
+		.sender_adapter = from ? from->id.device.index : 0,
 	};
 	struct fault_verdict verdict = cm_tap_judge(tapped, &mad, &facts);
 
@@ -159,20 +160,9 @@ static void dispatch(struct tapped_packet *tapped, const struct node *from, cons
 	schedule();
 }
 
-/* The port whose GID the packet is from. */
-static const struct gsi *gsi_sending(const struct cm_station *from, const struct cm_packet *packet)
-{
-	const struct gsi *gsi;
-
-	for (uint32_t i = 1; (gsi = cm_gsi_of(from->node, i)); i++)
-		if (gid_equal(&gsi->info.gids[0].gid, &packet->source))
-			return gsi;
-	return cm_gsi_of(from->node, 0);
-}
-
 struct node *cm_wire_peer(struct cm_station *from, const struct cm_packet *packet)
 {
-	const struct gsi *gsi = gsi_sending(from, packet);
+	const struct gsi *gsi = cm_gsi_of(from->node);
 
 	return gsi ? gsi_peer(gsi, packet->peer.lid)
 		   : node_owning(from->node, &packet->destination);
@@ -180,7 +170,7 @@ struct node *cm_wire_peer(struct cm_station *from, const struct cm_packet *packe
 
 void cm_wire_send(struct cm_station *from, const struct cm_packet *packet, uint64_t owner)
 {
-	const struct gsi *gsi = gsi_sending(from, packet);
+	const struct gsi *gsi = cm_gsi_of(from->node);
 	struct node *to = cm_wire_peer(from, packet);
 	struct tapped_packet tapped = { .packet = *packet,
 					.psn = from->next_psn++,
@@ -194,7 +184,6 @@ void cm_wire_send(struct cm_station *from, const struct cm_packet *packet, uint6
 	if (gsi) {
 		tapped.subnet_node = from->node->object.number;
 		tapped.slid = gsi->port->lid;
-		tapped.adapter_index = (uint8_t)gsi->info.index;
 	}
 	if (node_finds_on_wire(from->node, &packet->destination))
 		tapped.exit_node = from->node->object.number;

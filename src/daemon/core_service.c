@@ -47,10 +47,18 @@ static void on_hello(struct client *client, struct control_message *message)
 
 static void on_list_devices(struct client *client, struct control_message *message)
 {
-	if (client->node)
-		client_reply(client, &CONTROL_MESSAGE(message->type, &client->node->id.device, ));
-	else
+	struct device_info devices[CORE_MAX_ADAPTERS];
+	size_t count = 0;
+
+	if (!client->node) {
 		client_reply_status(client, message->type, -ENODEV);
+		return;
+	}
+	for_each_adapter(adapter, client->node)
+		devices[count++] = adapter->id.device;
+	client_reply(client, &(struct control_message){ .type = message->type,
+							.body = devices,
+							.size = count * sizeof *devices });
 }
 
 static bool is_name_or_empty(const char name[CORE_NAME_SIZE])
@@ -64,6 +72,7 @@ static bool is_well_formed(const struct core_run_request *request)
 	       is_name_or_empty(request->default_device_name) &&
 	       is_name_or_empty(request->host_name) && request->host_name[0] &&
 	       limit_wishes_are_possible(&request->limits) && request->kind <= DEVICE_IB &&
+	       request->adapter_count <= (request->netdev ? 1 : CORE_MAX_ADAPTERS) &&
 	       request->netns.address_count <= CORE_MAX_ADDRESSES &&
 	       !request->options[CORE_OPTIONS_SIZE - 2] && !request->options[CORE_OPTIONS_SIZE - 1];
 }

@@ -96,14 +96,13 @@ void gsi_send_to_sa(void *context, struct cm_adapter *adapter, const uint8_t mad
 		     DEVICE_PKEY);
 }
 
-int gsi_open(struct gsi *gsi, const struct node *node, const struct device_info *device,
-	     struct cm_node *core)
+int gsi_open(struct gsi *gsi, const struct node *node, struct cm_node *core)
 {
-	struct subnet_port *port = node_port(node, device->index);
+	struct subnet_port *port = node_port(node);
 	int error;
 
 	*gsi = (struct gsi){ .port = subnet_port_table(port),
-			     .info = *device,
+			     .info = node->id.device,
 			     .cm = { .qpn = MAD_QPN,
 				     .mgmt_class = MAD_CLASS_CM,
 				     .class_version = CM_CLASS_VERSION,

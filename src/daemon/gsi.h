@@ -15,9 +15,8 @@ struct gsi {
 	struct mad_agent cm, sa;
 };
 
-/* Makes the core's adapter for one of the node's, which has a port. */
-MUST_USE int gsi_open(struct gsi *gsi, const struct node *node, const struct device_info *device,
-		      struct cm_node *core);
+/* Makes the core's adapter for the node's, which has a port. */
+MUST_USE int gsi_open(struct gsi *gsi, const struct node *node, struct cm_node *core);
 /* After the core has gone. Does nothing to one that is not open. */
 void gsi_close(struct gsi *gsi);
 void gsi_port_changed(struct gsi *gsi, unsigned events);

@@ -308,7 +308,8 @@ static struct ib_port_status status_of(const struct port_table *port)
 
 static int open_user(struct client *client, uint32_t adapter_index)
 {
-	struct gsi *gsi = cm_gsi_of(client->node, adapter_index);
+	const struct node *adapter = node_adapter(client->node, adapter_index);
+	struct gsi *gsi = adapter ? cm_gsi_of(adapter) : NULL;
 	struct user *user;
 
 	if (!gsi)
@@ -359,9 +360,9 @@ static void on_call(struct client *client, struct control_message *message)
 	client_reply(client, &CONTROL_MESSAGE(IB_CALL, &reply, .status = status));
 }
 
-static void port_changed(struct node *node, uint32_t adapter_index, unsigned events)
+static void port_changed(struct node *node, unsigned events)
 {
-	const struct gsi *gsi = cm_gsi_of(node, adapter_index);
+	const struct gsi *gsi = cm_gsi_of(node);
 
 	if (!gsi)
 		return;

@@ -1,7 +1,9 @@
 #include "daemon/identity.h"
 
+#include <ctype.h>
 #include <endian.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "base/rng.h"
 #include "daemon/fabric.h"
@@ -32,6 +34,8 @@ static uint64_t derive_guid(const struct node_identity *id)
 {
 	uint64_t hash = hash_bytes(0, id->name, strlen(id->name));
 
+	if (id->device.index)
+		hash = hash_bytes(hash, (uint8_t[]){ 0, (uint8_t)id->device.index }, 2);
 	if (fabric.kind != DEVICE_IB)
 		hash = hash_bytes(hash, &id->address, sizeof id->address);
 	return (uint64_t)DEVICE_VENDOR_ID << GUID_VENDOR_SHIFT | hash >> (64 - GUID_VENDOR_SHIFT);
@@ -104,6 +108,50 @@ void identity_equip(struct node_identity *id, const char *device_name,
 			add_gid(id, &netns->addresses[i]);
 	add_gid(id, &loopback_ipv4);
 	add_gid(id, &loopback_ipv6);
+}
+
+struct gid identity_further_address(const struct gid *base, uint32_t index)
+{
+	struct gid address = *base;
+
+	address.raw[GID_IPV4_OFFSET + 1] += index;
+	return address;
+}
+
+bool identity_further_name(const char *first, uint32_t index, char name[DEVICE_NAME_SIZE])
+{
+	enum { MOST_DIGITS = 9 };
+	int stem = (int)strlen(first), digits = 0;
+
+	for (; stem && digits < MOST_DIGITS && isdigit((unsigned char)first[stem - 1]); stem--)
+		digits++;
+	return snprintf(name, DEVICE_NAME_SIZE, "%.*s%0*lu", stem, first, digits,
+			strtoul(first + stem, NULL, 10) + index) < DEVICE_NAME_SIZE;
+}
+
+void identity_equip_further(struct node_identity *id, const struct node_identity *first,
+			    uint32_t index, const struct core_namespace *netns)
+{
+	*id = (struct node_identity){
+		.netns = first->netns,
+		.addressing = NODE_ADDRESS_CHOSEN,
+		.address = identity_further_address(&first->base_address, index),
+		.device = { .kind = first->device.kind,
+			    .index = index,
+			    .mtu_code = first->device.mtu_code,
+			    .limits = first->device.limits },
+		.adapter_count = first->adapter_count,
+	};
+	memcpy(id->name, first->name, sizeof id->name);
+	identity_further_name(first->device.name, index, id->device.name);
+	id->device.guid = derive_guid(id);
+
+	const struct core_address own = own_address(id, netns);
+	struct core_address link_local = own;
+
+	link_local.entry.gid = link_local_gid(id->device.guid);
+	add_gid(id, &link_local);
+	add_gid(id, &own);
 }
 
 uint8_t mtu_code_within(uint32_t link_mtu)
@@ -232,6 +280,8 @@ bool identity_equal(const struct node_identity *a, const struct node_identity *b
 	return strcmp(a->name, b->name) == 0 && a->netns == b->netns &&
 	       a->is_default == b->is_default && a->addressing == b->addressing &&
 	       a->device.netdev == b->device.netdev && a->device.guid == b->device.guid &&
+	       a->adapter_count == b->adapter_count &&
+	       gid_equal(&a->base_address, &b->base_address) &&
 	       limits_equal(&a->device.limits, &b->device.limits) &&
 	       strcmp(a->device.name, b->device.name) == 0 &&
 	       memcmp(a->device.gids, b->device.gids, sizeof a->device.gids) == 0;

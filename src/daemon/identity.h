@@ -12,6 +12,16 @@ void identity_equip(struct node_identity *id, const char *device_name,
 void identity_equip_on(struct node_identity *id, const char *device_name,
 		       const struct interface *interface);
 
+/* Adapter `index` has `base` with that much added to the third byte from its end. */
+struct gid identity_further_address(const struct gid *base, uint32_t index);
+
+/* Counts the number at the end of `first` on, or adds one. False if the name gets too long. */
+bool identity_further_name(const char *first, uint32_t index, char name[DEVICE_NAME_SIZE]);
+
+/* An adapter after the first has a link-local GID and its own address, and no other. */
+void identity_equip_further(struct node_identity *id, const struct node_identity *first,
+			    uint32_t index, const struct core_namespace *netns);
+
 /*
  * Brings the GIDs, the MTU and the port's state up to date, and gives whether any has changed. An
  * address keeps its index for as long as the interface has it.

@@ -116,7 +116,7 @@ static int set_out(struct iw_socket *socket, struct way *way)
 int iw_dial(void *context, struct iw_cm_conn *conn, const struct iw_cm_call *call,
 	    struct iw_socket **created)
 {
-	struct node *node = ((struct cm_station *)context)->node;
+	struct node *node = iw_adapter_at(((struct cm_station *)context)->node, &call->source);
 	struct way way;
 	int error = find_way(node, call, &way);
 

@@ -76,6 +76,8 @@ int iw_local_address(int fd, struct cm_address *address);
 int iw_listen(void *context, struct cm_id *id, bool afonly, struct iw_listener **listener);
 void iw_unlisten(struct iw_listener *listener);
 
+/* The adapter of `node`'s host that has the address, or else `node`. */
+struct node *iw_adapter_at(struct node *node, const struct cm_address *address);
 /* Where TCP finds `node` at one of its addresses. Without --netdev that is always on loopback. */
 struct cm_address iw_tcp_address(const struct node *node, const struct cm_address *address);
 /* The same for a known listener, which may be on the wildcard. Gives its owner. */

@@ -47,6 +47,7 @@ static void name_end(struct iw_line_end *end, const struct node *node)
 	char text[ADDRESS_TEXT_SIZE];
 
 	end->is_ours = node;
+	end->adapter_index = node ? node->id.device.index : 0;
 	snprintf(end->name, sizeof end->name, "%s",
 		 node ? node->id.name : address_text(&end->shown.ip, text));
 }
@@ -193,6 +194,7 @@ struct fault_verdict iw_line_judge(const struct iw_line *line, enum iw_side send
 		.from = line->ends[sender].name,
 		.to = line->ends[iw_other_side(sender)].name,
 		.sender_pid = sender_pid,
+		.sender_adapter = line->ends[sender].adapter_index,
 	};
 	const struct ladder_arrow arrow = {
 		.label = frame ? mpa_kind_name(frame->kind) : "data",

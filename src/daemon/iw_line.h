@@ -27,6 +27,7 @@ struct iw_line_end {
 
 	/* The rest is the line's to fill in. */
 	char name[CORE_NAME_SIZE]; /* of its node, or its address */
+	uint32_t adapter_index;
 	bool is_ours, is_held, has_finished;
 	uint32_t next_sequence;
 };

@@ -2,6 +2,8 @@
  * A listener has a door, which is a listening socket, for each TCP address that it is to be found
  * at. No door opens beyond loopback but on the node's --netdev: any other address of the node has a
  * stand-in on loopback, and so has 127.0.0.1 on a node that shares its namespace with others.
+ * A wildcard has doors for the first adapter only. Calls to the others are led there, and their
+ * line tells which was meant.
  */
 #include <errno.h>
 #include <netinet/tcp.h>
@@ -63,6 +65,13 @@ static bool is_on_interface(const struct node *node, const struct gid *ip)
 
 	return node->netdev && index >= 0 &&
 	       node->id.device.gids[index].ifindex == node->id.device.netdev;
+}
+
+struct node *iw_adapter_at(struct node *node, const struct cm_address *address)
+{
+	struct node *adapter = node_adapter_at(node, &address->ip);
+
+	return adapter ? adapter : node;
 }
 
 struct cm_address iw_tcp_address(const struct node *node, const struct cm_address *address)
@@ -145,7 +154,13 @@ static void admit(const struct iw_listener *listener, int fd, const struct cm_ad
 		own.shown = cm_address_is_any(&listener->address) ? own.tcp : listener->address;
 		socket->line = iw_line_answer(listener->node, &own, peer);
 	}
-	if (!socket->line || iw_socket_enter(socket, IW_READING) ||
+	if (socket->line) {
+		struct iw_line_end *end = &socket->line->ends[IW_RESPONDER];
+
+		socket->node = iw_adapter_at(listener->node, &end->shown);
+		end->adapter_index = socket->node->id.device.index;
+	}
+	if (!socket->line || cable_is_pulled(socket->node) || iw_socket_enter(socket, IW_READING) ||
 	    iw_cm_arrive(listener->id, socket, &socket->line->ends[IW_RESPONDER].shown,
 			 &socket->line->ends[IW_INITIATOR].shown, &socket->conn))
 		iw_socket_free(socket);
@@ -192,7 +207,7 @@ static void door_ready(struct watch *watch, uint32_t events)
 			return;
 		}
 		iw_cm_shed(cm_station_of(door->listener->node)->core, descriptors_for_strangers());
-		if (!cable_is_pulled(door->listener->node) &&
+		if (!cables_are_all_pulled(door->listener->node) &&
 		    cm_address_from_sockaddr(&peer, &sockaddr, size) == 0)
 			admit(door->listener, fd, &peer);
 		else
@@ -251,7 +266,7 @@ int iw_listen(void *context, struct cm_id *id, bool afonly, struct iw_listener *
 	if (!listener)
 		return -ENOMEM;
 	cm_id_status(id, &status);
-	listener->node = ((struct cm_station *)context)->node;
+	listener->node = iw_adapter_at(((struct cm_station *)context)->node, &status.source);
 	listener->id = id;
 	listener->address = status.source;
 	listener->owner = status.owner;

@@ -124,7 +124,8 @@ bool iw_socket_is_unplugged(const struct iw_socket *socket)
 	const struct iw_line_end *peer = &socket->line->ends[iw_other_side(socket->side)];
 
 	return cable_is_pulled(socket->node) ||
-	       (peer->is_ours && cable_is_pulled(node_named(peer->name)));
+	       (peer->is_ours &&
+		cable_is_pulled(node_adapter(node_named(peer->name), peer->adapter_index)));
 }
 
 /* A new socket has room for any frame, so a short write means that it is broken. */

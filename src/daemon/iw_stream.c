@@ -6,7 +6,6 @@
 #include <stdio.h>
 
 #include "daemon/adapter_service.h"
-#include "daemon/cable.h"
 #include "daemon/iw_host.h"
 #include "daemon/run.h"
 
@@ -28,9 +27,7 @@ static void fail_to_start(struct timer *timer)
 
 static void follow_cables(struct iw_socket *socket)
 {
-	const struct iw_line_end *peer = &socket->line->ends[iw_other_side(socket->side)];
-	bool is_unplugged = cable_is_pulled(socket->node) ||
-			    (peer->is_ours && cable_is_pulled(node_named(peer->name)));
+	bool is_unplugged = iw_socket_is_unplugged(socket);
 
 	if (is_unplugged != socket->is_unplugged)
 		adapter_notify(

@@ -24,6 +24,24 @@ int node_gid_index(const struct node_identity *id, const struct gid *address)
 	return -1;
 }
 
+struct node *node_adapter(const struct node *node, uint32_t index)
+{
+	struct node *adapter = node ? node->first : NULL;
+
+	while (adapter && adapter->id.device.index != index)
+		adapter = adapter->next_adapter;
+	return adapter;
+}
+
+struct node *node_adapter_at(const struct node *node, const struct gid *address)
+{
+	for_each_adapter(adapter, node)
+		if (node_gid_index(&adapter->id, address) >= 0 ||
+		    node_owning(adapter, address) == adapter)
+			return adapter;
+	return NULL;
+}
+
 /* Among nodes that have the same address, the nearest is meant. */
 static int nearness(const struct node *node, const struct node *from)
 {
@@ -43,14 +61,18 @@ struct node *node_owning(struct node *from, const struct gid *address)
 {
 	struct node *owner = NULL;
 
-	list_for_each(node, &fabric.nodes, struct node, in_fabric) {
-		if (node_has_own_address(&node->id) && gid_equal(&node->id.address, address))
-			return node;
-		if ((!owner || nearness(node, from) > nearness(owner, from)) &&
-		    node_gid_index(&node->id, address) >= 0)
-			owner = node;
+	list_for_each(host, &fabric.nodes, struct node, in_fabric) {
+		for_each_adapter(node, host) {
+			if (node_has_own_address(&node->id) &&
+			    gid_equal(&node->id.address, address))
+				return node;
+			if ((!owner || nearness(node, from) > nearness(owner, from)) &&
+			    node_gid_index(&node->id, address) >= 0)
+				owner = node;
+		}
 	}
-	return gid_is_loopback(address) && !shares_loopback_with_hosts(&from->id) ? from : owner;
+	return gid_is_loopback(address) && !shares_loopback_with_hosts(&from->id) ? from->first
+										  : owner;
 }
 
 bool node_finds_on_wire(struct node *from, const struct gid *address)
@@ -119,56 +141,103 @@ static void node_free(struct object *object)
 
 static const struct object_type node_type = { "node", node_free };
 
-static void dismantle(struct node *node, int service_count)
+/* A service lets go of all the adapters before the one that it builds on lets go of any. */
+static void stop_services(struct node *first)
+{
+	for (int id = SERVICE_COUNT; id-- > 0;)
+		for_each_adapter(adapter, first)
+			if (id < adapter->services_ready && services[id] &&
+			    services[id]->node_removed)
+				services[id]->node_removed(adapter);
+}
+
+void node_remove(struct node *node)
 {
 	struct ref hold = { 0 };
 
-	assert(!object_has_children(&node->object));
+	assert(node == node->first && !object_has_children(&node->object));
 	object_hold(&hold, &node->object, NULL, "removal");
 	object_destroy(&node->object);
-	services_unwind(service_count, node_removed, node);
+	stop_services(node);
+	while (node->next_adapter) {
+		struct node *further = node->next_adapter;
+
+		node->next_adapter = further->next_adapter;
+		object_destroy(&further->object);
+	}
 	netdev_close(node);
 	list_remove(&node->in_fabric);
 	object_release(&hold);
 }
 
-int node_add(const struct node_identity *id, int fds[CORE_NETDEV_FDS], struct node **added)
+static struct node *node_new(const struct node_identity *id)
 {
 	static uint32_t last_number;
 	struct node *node = calloc(1, sizeof *node);
 
 	if (!node)
-		return -ENOMEM;
+		return NULL;
 	node->id = *id;
+	node->first = node;
 	object_init(&node->object, &node_type, &fabric.objects, ++last_number);
+	return node;
+}
+
+static int start_services(struct node *node)
+{
+	for (; node->services_ready < SERVICE_COUNT; node->services_ready++) {
+		const struct service *service = services[node->services_ready];
+		int error = service && service->node_added ? service->node_added(node) : 0;
+
+		if (error)
+			return error;
+	}
+	return 0;
+}
+
+int node_add(const struct node_identity *id, int fds[CORE_NETDEV_FDS], struct node **added)
+{
+	struct node *node = node_new(id);
+
+	if (!node)
+		return -ENOMEM;
 	list_append(&fabric.nodes, &node->in_fabric);
 
-	int error = id->device.netdev ? netdev_open(node, fds) : 0, ready = 0;
+	int error = id->device.netdev ? netdev_open(node, fds) : 0;
 
-	while (!error && ready < SERVICE_COUNT) {
-		if (services[ready] && services[ready]->node_added)
-			error = services[ready]->node_added(node);
-		ready += !error;
-	}
+	if (!error)
+		error = start_services(node);
 	if (error)
-		dismantle(node, ready);
+		node_remove(node);
 	else
 		*added = node;
 	return error;
 }
 
-void node_remove(struct node *node)
+int node_add_adapter(struct node *first, const struct node_identity *id)
 {
-	dismantle(node, SERVICE_COUNT);
+	struct node *node = node_new(id);
+	int error = -ENOMEM;
+
+	if (node) {
+		node->first = first;
+		node_adapter(first, id->device.index - 1)->next_adapter = node;
+		error = start_services(node);
+	}
+	if (error)
+		node_remove(first);
+	return error;
 }
 
 static bool is_kept(const struct node *node)
 {
 	if (object_has_children(&node->object))
 		return true;
-	for (int i = 0; i < SERVICE_COUNT; i++)
-		if (services[i] && services[i]->node_busy && services[i]->node_busy(node))
-			return true;
+	for_each_adapter(adapter, node)
+		for (int i = 0; i < SERVICE_COUNT; i++)
+			if (services[i] && services[i]->node_busy &&
+			    services[i]->node_busy(adapter))
+				return true;
 	return false;
 }
 

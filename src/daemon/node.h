@@ -2,6 +2,10 @@
  * A host on the fabric. Its name and adapters never change, nor its addresses unless they follow an
  * interface: a node that nobody uses is replaced when a run asks for something else. It lasts while
  * it has runs or a service is busy.
+ *
+ * A `struct node` has one adapter, with its addresses, cable and QP numbers. A host with several is
+ * a chain of them, which share the name and begin and end together. Only the first is in
+ * fabric.nodes and has runs.
  */
 #pragma once
 
@@ -32,6 +36,8 @@ struct node_identity {
 	 */
 	struct device_info device;
 	char interfaces[DEVICE_MAX_GIDS][CORE_INTERFACE_SIZE]; /* of each GID */
+	uint32_t adapter_count;
+	struct gid base_address; /* if there are several, what the others' addresses follow from */
 };
 
 struct netdev;
@@ -39,10 +45,23 @@ struct netdev;
 struct node {
 	struct object object; /* its children are its runs */
 	struct list in_fabric;
+	struct node *first, *next_adapter;
+	int services_ready;
 	struct node_identity id;
 	struct netdev *netdev; /* NULL if it reaches no other host */
 	void *state[SERVICE_COUNT];
 };
+
+/* Goes through all adapters of the host that the node `any` belongs to. */
+// NOLINTBEGIN(bugprone-macro-parentheses): `each` is being declared
+#define for_each_adapter(each, any)                                                                \
+	for (struct node *each = (any)->first; each; each = each->next_adapter)
+// NOLINTEND(bugprone-macro-parentheses)
+
+/* NULL if the host has no such adapter, or `node` is NULL. */
+struct node *node_adapter(const struct node *node, uint32_t index);
+/* The host's adapter that a local address means, or NULL. */
+struct node *node_adapter_at(const struct node *node, const struct gid *address);
 
 /* Enough for any address as text. */
 enum { ADDRESS_TEXT_SIZE = 46 };
@@ -61,7 +80,7 @@ int node_gid_index(const struct node_identity *id, const struct gid *address);
 
 /*
  * The node that `from` reaches at an IP address or GID, or NULL. A node that was given the address
- * comes first; otherwise loopback is `from` itself; then come the owners of interfaces and
+ * comes first; otherwise loopback is `from`'s first adapter; then come the owners of interfaces and
  * namespaces. Only a node that was given an address on the loopback interface has other hosts
  * there.
  */
@@ -88,6 +107,8 @@ struct node *node_named(const char *name);
 /* `fds` is for netdev_open(), if the node has an interface. */
 MUST_USE int node_add(const struct node_identity *id, int fds[CORE_NETDEV_FDS],
 		      struct node **added);
+/* For a node that has just been added. A failure removes all of that. */
+MUST_USE int node_add_adapter(struct node *first, const struct node_identity *id);
 /* It must have no runs. */
 void node_remove(struct node *node);
 

@@ -6,6 +6,9 @@
  * A client ends before its run, and a run before its node. Hooks that begin something are called in
  * the order of the services' ids, and those that end something in reverse. If one that begins
  * fails, the ending hook is called for the services before it.
+ *
+ * The hooks from node_added to node_removed are called for each adapter of a host, from the first
+ * on. All others that take a node get the first, and answer for the host.
  */
 #pragma once
 
@@ -48,10 +51,10 @@ struct service {
 	/* Its interface has changed, and with it the GIDs, the MTU or the state of the port. */
 	void (*node_changed)(struct node *node);
 	/*
-	 * On an ib fabric, the port_table of one of its adapters has changed. `events` has bit N
+	 * On an ib fabric, the port_table of its adapter has changed. `events` has bit N
 	 * for each enum port_event N, and may have none.
 	 */
-	void (*port_changed)(struct node *node, uint32_t adapter_index, unsigned events);
+	void (*port_changed)(struct node *node, unsigned events);
 	/* On an ib fabric, the switch's forwarding tables have changed. */
 	void (*routes_changed)(void);
 	void (*node_removed)(struct node *node);

@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "daemon/cable.h"
 #include "daemon/client.h"
 #include "daemon/fabric.h"
 #include "daemon/identity.h"
@@ -44,7 +45,8 @@ static json_t *command_of(pid_t pid)
 static bool is_first_of_process(const struct client *client)
 {
 	list_for_each(other, &fabric.clients, struct client, in_fabric)
-		if (other->pid == client->pid && other->node == client->node)
+		if (other->pid == client->pid && other->node &&
+		    other->node->first == client->node->first)
 			return other == client;
 	return true;
 }
@@ -54,7 +56,7 @@ static json_t *processes_of(const struct node *node)
 	json_t *processes = json_array();
 
 	list_for_each(client, &fabric.clients, struct client, in_fabric)
-		if (client->node == node && is_first_of_process(client))
+		if (client->node && client->node->first == node && is_first_of_process(client))
 			json_array_append_new(processes,
 					      json_pack("{si so si}", "pid", client->pid, "command",
 							command_of(client->pid), "run",
@@ -104,6 +106,24 @@ static json_t *port_of(const struct node_identity *id)
 			 128 << id->device.mtu_code);
 }
 
+static json_t *adapters_of(const struct node *node)
+{
+	json_t *adapters = json_array();
+
+	for_each_adapter(adapter, node) {
+		const struct node_identity *id = &adapter->id;
+		char address[ADDRESS_TEXT_SIZE], guid[GUID_TEXT_SIZE];
+
+		json_array_append_new(adapters,
+				      json_pack("{ss ss ss so ss}", "device", id->device.name,
+						"address", address_text(&id->address, address),
+						"guid", guid_text(id->device.guid, guid), "gids",
+						gids_of(&id->device), "cable",
+						cable_is_pulled(adapter) ? "pulled" : "plugged"));
+	}
+	return adapters;
+}
+
 static json_t *node_status(const struct node *node)
 {
 	const struct node_identity *id = &node->id;
@@ -116,8 +136,10 @@ static json_t *node_status(const struct node *node)
 
 	if (node->netdev)
 		json_object_update_new(status, port_of(id));
-	if (id->device.unplugged)
+	if (cables_are_all_pulled(node))
 		json_object_set_new(status, "cable", json_string("pulled"));
+	if (node->next_adapter)
+		json_object_set_new(status, "adapters", adapters_of(node));
 	services_call(node_status, node, status);
 	return status;
 }

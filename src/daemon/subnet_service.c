@@ -20,19 +20,13 @@
 /* Longer than the switch holds back a trap. */
 #define MANAGER_PATIENCE_NS (8 * NS_PER_S)
 
+/* The state of each adapter of a node. */
 struct attachment {
 	struct node *node;
-	const struct device_info *device;
 	struct subnet_port *port;
 	struct shown_port shown;
 	struct port_traffic traffic_before; /* of others that had its place on the switch */
-};
-
-/* A node's. */
-struct attachments {
 	uint64_t patience_ends_ns; /* 0 if it came to a subnet with no program for a manager */
-	uint32_t count;
-	struct attachment of[CORE_MAX_ADAPTERS];
 };
 
 static struct subnet *subnet;
@@ -43,13 +37,14 @@ static struct manager *manager;
 static bool manager_is_chosen;
 static struct timer route_news;
 
-struct subnet_port *node_port(const struct node *node, uint32_t adapter_index)
+static struct attachment *attachment_of(const struct node *node)
 {
-	const struct attachments *attachments = node->state[SERVICE_SUBNET];
+	return node->state[SERVICE_SUBNET];
+}
 
-	return attachments && adapter_index < attachments->count
-		       ? attachments->of[adapter_index].port
-		       : NULL;
+struct subnet_port *node_port(const struct node *node)
+{
+	return attachment_of(node) ? attachment_of(node)->port : NULL;
 }
 
 struct node *node_at_port(uint8_t number)
@@ -92,13 +87,13 @@ static const struct node *node_with_manager(void)
 
 uint64_t node_awaits_manager_until(const struct node *node)
 {
-	const struct attachments *attachments = node->state[SERVICE_SUBNET];
-
-	for (uint32_t i = 0; attachments && i < attachments->count; i++) {
-		const struct port_table *table = subnet_port_table(attachments->of[i].port);
+	if (!attachment_of(node))
+		return 0;
+	for_each_adapter(adapter, node) {
+		const struct port_table *table = subnet_port_table(node_port(adapter));
 
 		if (table->state != PORT_DOWN && !port_carries_data(table))
-			return node_with_manager() ? attachments->patience_ends_ns : 0;
+			return node_with_manager() ? attachment_of(adapter)->patience_ends_ns : 0;
 	}
 	return 0;
 }
@@ -107,9 +102,9 @@ static void on_port_changed(void *context, unsigned events)
 {
 	struct attachment *attachment = context;
 
-	subnet_sysfs_update(attachment->node, attachment->device,
+	subnet_sysfs_update(attachment->node, &attachment->node->id.device,
 			    subnet_port_table(attachment->port), &attachment->shown);
-	services_call(port_changed, attachment->node, attachment->device->index, events);
+	services_call(port_changed, attachment->node, events);
 	welcome_review();
 }
 
@@ -175,20 +170,18 @@ static int open_subnet(void)
 			     &subnet);
 }
 
-static int attach(struct node *node, const struct device_info *device)
+static int attach(struct node *node)
 {
-	struct attachments *attachments = node->state[SERVICE_SUBNET];
-	struct attachment *attachment = &attachments->of[attachments->count];
+	struct attachment *attachment = attachment_of(node);
+	const struct device_info *device = &node->id.device;
 	char description[sizeof node->id.name + sizeof device->name];
 	int error;
 
-	*attachment = (struct attachment){ .node = node, .device = device };
 	snprintf(description, sizeof description, "%s %s", node->id.name, device->name);
 	error = subnet_port_add(subnet, device->guid, description, attachment, &attachment->port);
 	if (error)
 		return error;
 	attachment->traffic_before = adapter_traffic(subnet_port_number(attachment->port));
-	attachments->count++;
 	attached_count++;
 	return subnet_sysfs_create(node, device, subnet_port_table(attachment->port),
 				   &attachment->shown);
@@ -196,13 +189,11 @@ static int attach(struct node *node, const struct device_info *device)
 
 static void node_removed(struct node *node)
 {
-	struct attachments *attachments = node->state[SERVICE_SUBNET];
-
-	for (uint32_t i = 0; attachments && i < attachments->count; i++) {
-		subnet_port_remove(attachments->of[i].port);
+	if (node_port(node)) {
+		subnet_port_remove(node_port(node));
 		attached_count--;
 	}
-	free(attachments);
+	free(attachment_of(node));
 	node->state[SERVICE_SUBNET] = NULL;
 	if (!attached_count)
 		close_subnet();
@@ -210,19 +201,20 @@ static void node_removed(struct node *node)
 
 static int node_added(struct node *node)
 {
-	struct attachments *attachments;
+	struct attachment *attachment;
 	int error;
 
 	if (node->id.device.kind != DEVICE_IB)
 		return 0;
-	node->state[SERVICE_SUBNET] = attachments = calloc(1, sizeof *attachments);
-	if (!attachments)
+	node->state[SERVICE_SUBNET] = attachment = calloc(1, sizeof *attachment);
+	if (!attachment)
 		return -ENOMEM;
+	attachment->node = node;
 	if (subnet && node_with_manager())
-		attachments->patience_ends_ns = os_now_ns() + MANAGER_PATIENCE_NS;
+		attachment->patience_ends_ns = os_now_ns() + MANAGER_PATIENCE_NS;
 	error = subnet ? 0 : open_subnet();
 	if (!error)
-		error = attach(node, &node->id.device);
+		error = attach(node);
 	if (error)
 		node_removed(node);
 	return error == -ENOSPC && attached_count == SUBNET_PORTS - 1 ? -EXFULL : error;
@@ -230,8 +222,8 @@ static int node_added(struct node *node)
 
 static void node_changed(struct node *node)
 {
-	for (uint32_t i = 0; node_port(node, i); i++)
-		subnet_port_set_cable(node_port(node, i), !cable_is_pulled(node));
+	if (node_port(node))
+		subnet_port_set_cable(node_port(node), !cable_is_pulled(node));
 }
 
 static int choose_manager(struct run *run, struct run_options *options)
@@ -260,7 +252,7 @@ static int run_starting(struct run *run, struct run_options *options)
 {
 	int error;
 
-	if (!node_port(run->node, 0))
+	if (!node_port(run->node))
 		return run_option(options, "sm", NULL)
 			       ? run_refuse(options, "--sm needs --device ib, but fabric %s is %s",
 					    fabric.name, device_kind_name(fabric.kind))
@@ -281,21 +273,20 @@ static json_t *describe_port(const struct attachment *attachment)
 {
 	const struct port_table *table = subnet_port_table(attachment->port);
 
-	return json_pack("{ss ss si si si}", "device", attachment->device->name, "state",
+	return json_pack("{ss ss si si si}", "device", attachment->node->id.device.name, "state",
 			 port_state_name(table->state), "lid", table->lid, "sm_lid", table->sm_lid,
 			 "switch_port", subnet_port_number(attachment->port));
 }
 
 static void node_status(const struct node *node, json_t *status)
 {
-	const struct attachments *attachments = node->state[SERVICE_SUBNET];
 	json_t *ports;
 
-	if (!attachments)
+	if (!attachment_of(node))
 		return;
 	ports = json_array();
-	for (uint32_t i = 0; i < attachments->count; i++)
-		json_array_append_new(ports, describe_port(&attachments->of[i]));
+	for_each_adapter(adapter, node)
+		json_array_append_new(ports, describe_port(attachment_of(adapter)));
 	json_object_set_new(status, "ports", ports);
 }
 

@@ -9,8 +9,8 @@
 #include "subnet/mad_agent.h"
 #include "subnet/subnet.h"
 
-/* The port of one of the node's adapters. NULL on a fabric of another kind. */
-struct subnet_port *node_port(const struct node *node, uint32_t adapter_index);
+/* The port of the node's adapter. NULL on a fabric of another kind. */
+struct subnet_port *node_port(const struct node *node);
 /* NULL for the switch's own port, where the built-in manager runs, and for an empty one. */
 struct node *node_at_port(uint8_t number);
 

@@ -54,7 +54,8 @@ static void serve_line(struct subnet_port *port)
 static void on_open(struct client *client, struct control_message *message)
 {
 	const struct umad_open *request = message->body;
-	struct subnet_port *port = node_port(client->node, request->adapter_index);
+	const struct node *adapter = node_adapter(client->node, request->adapter_index);
+	struct subnet_port *port = adapter ? node_port(adapter) : NULL;
 	int error = !port || file_of(client) ? -ENXIO : 0;
 	struct umad_file *file;
 

@@ -94,14 +94,17 @@ static void judge(struct subnet *subnet, const struct subnet_packet *packet,
 {
 	uint8_t to = subnet_destination(subnet, packet);
 	struct tap_parties parties = parties_of(subnet, packet);
+	const struct node *sender = node_at_port(packet->from);
 	char description[LADDER_LINE_SIZE];
 
 	describe(header, description);
 
 	const struct fault_verdict verdict = cm_tap_judge_arrow(
 		parties,
-		&(struct packet_facts){
-			.kind = PACKET_SA, .from = name_at(packet->from), .to = name_at(to) },
+		&(struct packet_facts){ .kind = PACKET_SA,
+					.from = name_at(packet->from),
+					.to = name_at(to),
+					.sender_adapter = sender ? sender->id.device.index : 0 },
 		&(struct ladder_arrow){ "SA", description, !mad_is_response(header) });
 
 	if (verdict.drop)

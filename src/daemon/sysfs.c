@@ -2,6 +2,7 @@
 
 #include <rdma/ib_user_verbs.h>
 #include <rdma/rdma_user_cm.h>
+#include <stdio.h>
 
 #include "control/place.h"
 #include "daemon/identity.h"
@@ -101,37 +102,52 @@ static void put_adapter(struct tree *tree, const struct node_identity *id)
 	leave(tree);
 }
 
+static const char *verbs_name(const struct node_identity *id, char name[PLACE_ENTRY_SIZE])
+{
+	snprintf(name, PLACE_ENTRY_SIZE, "uverbs%u", id->device.index);
+	return name;
+}
+
+/* What a host has once comes with its first adapter. */
 static void put_classes(struct tree *tree, const struct node_identity *id)
 {
+	char name[PLACE_ENTRY_SIZE];
+
 	enter(tree, "sys");
 	enter(tree, "class");
 	put_adapter(tree, id);
 
 	enter(tree, "infiniband_verbs");
-	put(tree, "abi_version", "%d\n", IB_USER_VERBS_ABI_VERSION);
-	enter(tree, "uverbs0");
+	if (!id->device.index)
+		put(tree, "abi_version", "%d\n", IB_USER_VERBS_ABI_VERSION);
+	enter(tree, verbs_name(id, name));
 	put(tree, "abi_version", "1\n");
 	put(tree, "ibdev", "%s\n", id->device.name);
-	put(tree, "dev", "%d:%d\n", UVERBS_MAJOR, UVERBS_FIRST_MINOR);
+	put(tree, "dev", "%d:%u\n", UVERBS_MAJOR, UVERBS_FIRST_MINOR + id->device.index);
 	leave(tree);
 	leave(tree);
 
-	enter(tree, "misc");
-	enter(tree, "rdma_cm");
-	put(tree, "abi_version", "%d\n", RDMA_USER_CM_ABI_VERSION);
-	put(tree, "dev", "%d:%d\n", RDMA_CM_MAJOR, RDMA_CM_MINOR);
-	leave(tree);
-	leave(tree);
+	if (!id->device.index) {
+		enter(tree, "misc");
+		enter(tree, "rdma_cm");
+		put(tree, "abi_version", "%d\n", RDMA_USER_CM_ABI_VERSION);
+		put(tree, "dev", "%d:%d\n", RDMA_CM_MAJOR, RDMA_CM_MINOR);
+		leave(tree);
+		leave(tree);
+	}
 	leave(tree);
 	leave(tree);
 }
 
-static void put_device_files(struct tree *tree)
+static void put_device_files(struct tree *tree, const struct node_identity *id)
 {
+	char name[PLACE_ENTRY_SIZE];
+
 	enter(tree, "dev");
 	enter(tree, "infiniband");
-	put_device_file(tree, "uverbs0");
-	put_device_file(tree, "rdma_cm");
+	put_device_file(tree, verbs_name(id, name));
+	if (!id->device.index)
+		put_device_file(tree, "rdma_cm");
 	leave(tree);
 	leave(tree);
 }
@@ -141,7 +157,7 @@ int sysfs_create(struct node *node)
 	struct tree tree = tree_of(node, false);
 
 	put_classes(&tree, &node->id);
-	put_device_files(&tree);
+	put_device_files(&tree, &node->id);
 	if (tree.error)
 		sysfs_remove(node);
 	return tree.error;
@@ -158,5 +174,6 @@ void sysfs_remove(struct node *node)
 {
 	struct tree tree = tree_of(node, true);
 
-	janitor_remove(tree.path);
+	if (node == node->first)
+		janitor_remove(tree.path);
 }

@@ -39,7 +39,7 @@ struct tree tree_of(const struct node *node, bool exists)
 	struct tree tree = { .path = ".", .length = 1, .exists = exists };
 	char name[PLACE_ENTRY_SIZE];
 
-	snprintf(name, sizeof name, PLACE_NODE_FORMAT, node->object.number);
+	snprintf(name, sizeof name, PLACE_NODE_FORMAT, node->first->object.number);
 	enter(&tree, name);
 	return tree;
 }

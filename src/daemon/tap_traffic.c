@@ -23,7 +23,7 @@ struct journey {
 static const struct node *node_addressed(struct node *from, const struct tap_passage *passage,
 					 const struct gid *far)
 {
-	const struct gsi *gsi = cm_gsi_of(from, 0);
+	const struct gsi *gsi = cm_gsi_of(from);
 
 	return gsi ? gsi_peer(gsi, passage->to.dlid) : node_owning(from, far);
 }
@@ -44,6 +44,7 @@ static void trace_journey(struct journey *journey, const struct client *client)
 		.kind = op == TRAIN_ACK || op == TRAIN_ATOMIC_RESPONSE ? PACKET_ACK : PACKET_DATA,
 		.from = passage->is_received ? other : own,
 		.to = passage->is_received ? own : other,
+		.sender_adapter = passage->is_received ? 0 : client->node->id.device.index,
 	};
 }
 

@@ -32,6 +32,7 @@ struct packet_facts {
 	/* What there is to kill and to unplug. Without it, such a rule does not match. */
 	int32_t sender_pid;
 	bool sender_has_cable;
+	uint32_t sender_adapter; /* the index of the one with that cable */
 };
 
 enum fault_cut { FAULT_CUT_NONE, FAULT_CUT_CLOSE, FAULT_CUT_RESET };

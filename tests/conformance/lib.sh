@@ -6,11 +6,11 @@ source "$TESTS/harness/lib.sh"
 
 # on_device KIND COMMAND...: runs COMMAND, usually a function, while that kind's default fabric is
 # kept up, and its counters with it. Meanwhile "${run[@]}" PROGRAM runs a program there,
-# with $RUN_OPTIONS.
+# with $RUN_OPTIONS. The node is made with $NODE_OPTIONS.
 on_device() {
 	local DEVICE=$1 keeper
-	# shellcheck disable=SC2034  # for COMMAND
-	local run=(nohca run --device "$1" --)
+	# shellcheck disable=SC2034,SC2206  # for COMMAND; a list of words
+	local run=(nohca run --device "$1" ${NODE_OPTIONS:-} --)
 
 	rm -f "$DEVICE.up"
 	"${run[@]}" sh -c ": >$DEVICE.up && exec tail --pid $$ -s 0.1 -f /dev/null" &

@@ -32,6 +32,27 @@ test_ib() {
 	on_device ib ucx_connections
 }
 
+# Each adapter must carry at least a quarter of the bytes.
+ucx_spreads() {
+	local -x UCX_TLS=rc_verbs,ud_verbs UCX_MAX_RNDV_RAILS=2
+	local size=1048576 carried bytes
+
+	ucx_perftest_moves $size -t tag_bw
+	mapfile -t carried < <(nohca status --device "$DEVICE" --json |
+		jq '.nodes[0].adapters[].counters | .sent_bytes + .read_bytes')
+	echo "by adapter: ${carried[*]}"
+	expect_equal ${#carried[@]} 2
+	for bytes in "${carried[@]}"; do
+		((bytes >= size * ucx_rounds / 4)) || fail "an adapter carried only $bytes bytes"
+	done
+}
+
+test_one_transfer_takes_two_adapters() {
+	for kind in roce ib; do
+		NODE_OPTIONS='--adapters 2' on_device $kind ucx_spreads
+	done
+}
+
 test_late_timing() {
 	RUN_OPTIONS=--lazy on_device roce ucx_protocols rc_verbs,ud_verbs
 }

@@ -9,7 +9,7 @@
 
 enum { DEVICE_MODE = S_IFCHR | 0666 };
 
-/* The verbs never go through uverbs0, but programs check that they can open it. */
+/* The verbs never go through uverbsN, but programs check that they can open it. */
 static int uverbs_open(const struct char_device *device, int flags, void **state)
 {
 	int fd = open("/dev/null", O_RDWR | (flags & (O_CLOEXEC | O_NONBLOCK)));
@@ -37,24 +37,25 @@ static const struct char_device_ops uverbs_ops = { .open = uverbs_open,
 						   .write = uverbs_write,
 						   .release = uverbs_release };
 
-#define MAD_DEVICES(n)                                                                             \
-	{ "/dev/infiniband/umad" #n, UMAD_MAJOR, UMAD_FIRST_MINOR + (n), &umad_device_ops },       \
+#define ADAPTER_DEVICES(n)                                                                         \
+	{ "/dev/infiniband/uverbs" #n, UVERBS_MAJOR, UVERBS_FIRST_MINOR + (n), &uverbs_ops },      \
+		{ "/dev/infiniband/umad" #n, UMAD_MAJOR, UMAD_FIRST_MINOR + (n),                   \
+		  &umad_device_ops },                                                              \
 	{                                                                                          \
 		"/dev/infiniband/issm" #n, UMAD_MAJOR, ISSM_FIRST_MINOR + (n), &issm_device_ops    \
 	}
 
 /* A node has those of them that its tree lists. */
 static const struct char_device devices[] = {
-	{ "/dev/infiniband/uverbs0", UVERBS_MAJOR, UVERBS_FIRST_MINOR, &uverbs_ops },
 	{ "/dev/infiniband/rdma_cm", RDMA_CM_MAJOR, RDMA_CM_MINOR, &rdma_cm_device_ops },
-	MAD_DEVICES(0),
-	MAD_DEVICES(1),
-	MAD_DEVICES(2),
-	MAD_DEVICES(3),
-	MAD_DEVICES(4),
-	MAD_DEVICES(5),
-	MAD_DEVICES(6),
-	MAD_DEVICES(7),
+	ADAPTER_DEVICES(0),
+	ADAPTER_DEVICES(1),
+	ADAPTER_DEVICES(2),
+	ADAPTER_DEVICES(3),
+	ADAPTER_DEVICES(4),
+	ADAPTER_DEVICES(5),
+	ADAPTER_DEVICES(6),
+	ADAPTER_DEVICES(7),
 };
 
 const struct char_device *char_device_at(const char *path)
