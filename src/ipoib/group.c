@@ -1,8 +1,8 @@
 /*
  * Multicast groups. The broadcast group is joined first: it gives the port its carrier, and the
  * other groups their parameters. The port is a member of those that the kernel is in, and keeps
- * trying to join them. Any other is joined only to send, by the first packet for it, and is left when
- * the packets stop: a subnet has few groups to give.
+ * trying to join them. Any other is joined only to send, by the first packet for it, and is left
+ * when the packets stop: a subnet has few groups to give.
  */
 #include <errno.h>
 
