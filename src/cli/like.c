@@ -10,6 +10,11 @@
 #include "cli/limits.h"
 #include "cli/report.h"
 
+enum {
+	WINDOW_FLAGS = IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2A |
+		       IBV_DEVICE_MEM_WINDOW_TYPE_2B,
+};
+
 struct likeness {
 	const char *like;
 	const json_t *card;
@@ -102,9 +107,7 @@ static void take_features(struct likeness *likeness)
 	if (atomics)
 		take_named(likeness, "atomics", !strstr(atomics, "ATOMIC_NONE"));
 	take_named(likeness, "windows",
-		   (flags & (IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2A |
-			     IBV_DEVICE_MEM_WINDOW_TYPE_2B)) ||
-			   number_or_zero(likeness, "max_mw"));
+		   (flags & WINDOW_FLAGS) || number_or_zero(likeness, "max_mw"));
 	take_named(likeness, "srq_resize", (flags & IBV_DEVICE_SRQ_RESIZE) != 0);
 	take_named(likeness, "xrc", (flags & IBV_DEVICE_XRC) != 0);
 	take_named(likeness, "odp", has_word(likeness, "general_odp_caps", "ODP_SUPPORT"));
@@ -136,6 +139,7 @@ static void name_what_we_lack(struct likeness *likeness)
 		{ "max_cq_count", "CQ moderation" },
 	};
 	uint64_t ports = number_or_zero(likeness, "phys_port_cnt");
+	const char *transport = field(likeness, "transport");
 
 	for (size_t i = 0; i < ARRAY_SIZE(flags); i++)
 		if (number_or_zero(likeness, "device_cap_flags") & flags[i].flag)
@@ -145,6 +149,9 @@ static void name_what_we_lack(struct likeness *likeness)
 			add_to_list(&likeness->unmatched, "%s", counts[i].name);
 	if (has_word(likeness, "atomic_cap", "ATOMIC_GLOB"))
 		add_to_list(&likeness->unmatched, "ATOMIC_GLOB");
+	if (transport && !has_word(likeness, "transport", "InfiniBand") &&
+	    !has_word(likeness, "transport", "iWARP"))
+		add_to_list(&likeness->unmatched, "the transport '%.40s'", transport);
 	if (ports > 1)
 		add_to_list(&likeness->unmatched, "phys_port_cnt %" PRIu64 " (ours is 1)", ports);
 }
@@ -163,6 +170,14 @@ static bool is_for_datagrams(const struct limit_key *key)
 	return strstr(key->name, "mcast") || strcmp(key->name, "max_ah") == 0;
 }
 
+/* Some drivers leave these at 0 although the card reads, sends datagrams and has windows. */
+static bool is_unreported(const struct likeness *likeness, const struct limit_key *key)
+{
+	if (strcmp(key->name, "max_mw") == 0)
+		return number_or_zero(likeness, "device_cap_flags") & WINDOW_FLAGS;
+	return strcmp(key->name, "max_sge_rd") == 0 || strcmp(key->name, "max_ah") == 0;
+}
+
 static void take_card(struct likeness *likeness, struct options *options)
 {
 	enum device_kind kind = kind_of(likeness);
@@ -179,7 +194,8 @@ static void take_card(struct likeness *likeness, struct options *options)
 		/* Some drivers have no MTU to report while their port is down. */
 		if (key->unit == LIMIT_MTU && has_word(likeness, key->name, "invalid"))
 			continue;
-		if (read_number(likeness, key->name, &value))
+		if (read_number(likeness, key->name, &value) &&
+		    (value || !is_unreported(likeness, key)))
 			take(likeness, key, value);
 	}
 	take_features(likeness);

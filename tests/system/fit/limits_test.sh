@@ -73,6 +73,18 @@ test_a_card_is_picked_by_name_and_gives_its_kind() {
 	shows --like cards.txt:warp0 --device roce -- transport=InfiniBand max_sge=6 max_ah=1048576
 }
 
+test_a_zero_that_a_driver_never_filled_in_is_no_limit() {
+	sed -E 's/(max_sge_rd:|max_ah:).*/\1 0/; s/0x00201000/0x00221000/' cards.txt >old
+	shows --like old -- max_sge_rd=3 max_ah=1048576 'max_mw=[1-9][0-9]*'
+	expect_status 0 nohca run --private --like old mistake none # which reads
+}
+
+test_a_transport_that_we_lack_is_named() {
+	sed 's/InfiniBand (0)/unspecified (4)/' cards.txt >other
+	shows --like other -- max_sge=3
+	expect_match err.log "warning: .* the transport 'unspecified \(4\)'$"
+}
+
 test_limit_beats_like_in_either_order() {
 	shows --limit max_sge=9 --like cards.txt --limit ATOMICS=on -- max_sge=9 max_qp=500 atomic_cap=ATOMIC_HCA
 }
