@@ -22,13 +22,17 @@ int address_from_attr(struct hca *hca, const struct ibv_ah_attr *attr, struct ad
 
 	if (hca->subnet)
 		return subnet_address_from_attr(attr, address);
-	/* Ethernet has no LIDs, so every address needs its global part. */
-	if (attr->port_num != DEVICE_PORT || !attr->is_global ||
-	    route->sgid_index >= DEVICE_MAX_GIDS)
-		return -EINVAL;
+	if (attr->port_num != DEVICE_PORT)
+		return refusal(-EINVAL, "ah_attr.port_num is %u, and the only port is %d",
+			       attr->port_num, DEVICE_PORT);
+	if (!attr->is_global)
+		return refusal(
+			-EINVAL,
+			"RoCE has no LIDs, so ah_attr needs is_global and a GID in grh.dgid");
 	if (route->sgid_index >= hca->info.gid_count ||
 	    gid_is_zero(&hca->info.gids[route->sgid_index].gid))
-		return -ENODATA;
+		return refusal(route->sgid_index >= DEVICE_MAX_GIDS ? -EINVAL : -ENODATA,
+			       "sgid_index is %u, and the port has no such GID", route->sgid_index);
 
 	*address = (struct address){ .flow_label = route->flow_label & FLOW_LABEL_MASK,
 				     .sgid_index = route->sgid_index,
@@ -37,10 +41,20 @@ int address_from_attr(struct hca *hca, const struct ibv_ah_attr *attr, struct ad
 	memcpy(&address->dgid, &route->dgid, sizeof address->dgid);
 	if (gid_is_multicast(&address->dgid))
 		return 0;
-	if (gid_is_zero(&address->dgid) ||
-	    gid_is_ipv4(&address->dgid) != gid_is_ipv4(&hca->info.gids[route->sgid_index].gid))
-		return -EINVAL;
-	return hca->host->find_links(hca, &address->dgid, 0, &links);
+	if (gid_is_zero(&address->dgid))
+		return refusal(-EINVAL, "grh.dgid is all zeroes");
+	if (gid_is_ipv4(&address->dgid) != gid_is_ipv4(&hca->info.gids[route->sgid_index].gid))
+		return refusal(
+			-EINVAL,
+			"one of grh.dgid and GID %u, the sgid_index, is IPv4 and the other IPv6",
+			route->sgid_index);
+
+	int error = hca->host->find_links(hca, &address->dgid, 0, &links);
+
+	return error == -ENETUNREACH
+		       ? refusal(error,
+				 "no node has the address in grh.dgid, and no --netdev leads to it")
+		       : error;
 }
 
 int ah_create(struct pd *pd, const struct ibv_ah_attr *attr, struct ah **created)
@@ -49,7 +63,7 @@ int ah_create(struct pd *pd, const struct ibv_ah_attr *attr, struct ah **created
 	struct ah *ah;
 
 	if (hca->info.kind == DEVICE_IWARP)
-		return -EOPNOTSUPP;
+		return refusal(-EOPNOTSUPP, "iWARP has no datagrams");
 	if (HCA_IS_OUT_OF(hca, ah) || !(ah = calloc(1, sizeof *ah)))
 		return -ENOMEM;
 

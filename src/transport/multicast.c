@@ -33,8 +33,9 @@ static int join_group(struct hca *hca, const struct gid *gid, struct group **joi
 	const struct device_limits *limits = &hca->info.limits;
 	struct group *group;
 
-	if (hca->count.group >= limits->max_mcast_grp ||
-	    !(group = calloc(1, sizeof *group + limits->max_mcast_qp_attach * sizeof(struct qp *))))
+	if (hca->count.group >= limits->max_mcast_grp)
+		return refusal(-ENOMEM, "the adapter's max_mcast_grp is %u", limits->max_mcast_grp);
+	if (!(group = calloc(1, sizeof *group + limits->max_mcast_qp_attach * sizeof(struct qp *))))
 		return -ENOMEM;
 
 	int error = hca->host->set_membership(hca, gid, true);
@@ -55,11 +56,12 @@ int multicast_attach(struct qp *qp, const struct gid *gid)
 	struct group *group = find_group(qp->hca, gid);
 
 	if (qp->object.dying || qp->type != IBV_QPT_UD || !gid_is_multicast(gid))
-		return -EINVAL;
+		return refusal(-EINVAL, "it takes a UD QP and a multicast GID");
 	if (group && find_member(group, qp) < group->count)
 		return 0;
 	if ((group ? group->count : 0) >= qp->hca->info.limits.max_mcast_qp_attach)
-		return -ENOMEM;
+		return refusal(-ENOMEM, "the adapter's max_mcast_qp_attach is %u",
+			       qp->hca->info.limits.max_mcast_qp_attach);
 
 	int error = group ? 0 : join_group(qp->hca, gid, &group);
 
@@ -94,7 +96,9 @@ int multicast_detach(struct qp *qp, const struct gid *gid)
 {
 	struct group *group = find_group(qp->hca, gid);
 
-	return group && leave_group(qp, group) ? 0 : -EINVAL;
+	return group && leave_group(qp, group)
+		       ? 0
+		       : refusal(-EINVAL, "the QP is not attached to that group");
 }
 
 void multicast_detach_all(struct qp *qp)

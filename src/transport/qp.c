@@ -23,12 +23,13 @@ static int check_init(const struct device_info *info, const struct qp_init *init
 	const struct device_limits *limits = &info->limits;
 	const struct ibv_qp_cap *cap = &init->cap;
 
-	if (init->type == IBV_QPT_RAW_PACKET || init->type == IBV_QPT_DRIVER ||
-	    (init->type == IBV_QPT_XRC_SEND && LACKS(info, XRC)))
+	if (init->type == IBV_QPT_RAW_PACKET || init->type == IBV_QPT_DRIVER)
+		return refusal(-EOPNOTSUPP, "the adapter has no raw packet or driver QPs");
+	if (init->type == IBV_QPT_XRC_SEND && LACKS(info, XRC))
 		return -EOPNOTSUPP;
 	if (init->type != IBV_QPT_RC && init->type != IBV_QPT_UC && init->type != IBV_QPT_UD &&
 	    init->type != IBV_QPT_XRC_SEND)
-		return -EINVAL;
+		return refusal(-EINVAL, "qp_type is %u, which is no type of QP", init->type);
 	if (init->srq && init->srq->cq)
 		return refusal(-EINVAL, "an XRC SRQ serves its domain, and no one QP");
 	if (!init->send_cq || !init->recv_cq)

@@ -190,7 +190,7 @@ static int check(struct qp *qp, const struct ibv_qp_attr *attr, uint32_t mask,
 {
 
 	if (mask & IBV_QP_RATE_LIMIT)
-		return -EOPNOTSUPP;
+		return refusal(-EOPNOTSUPP, "the adapter has no rate limits");
 	if (qp->object.dying || !transition_is_legal(qp, next, mask) ||
 	    !values_are_legal(qp, attr, mask))
 		return -EINVAL;

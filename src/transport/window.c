@@ -14,7 +14,7 @@ int mw_create(struct pd *pd, enum ibv_mw_type type, struct mw **created)
 	if (LACKS(&hca->info, WINDOWS))
 		return -EOPNOTSUPP;
 	if (type != IBV_MW_TYPE_1 && type != IBV_MW_TYPE_2)
-		return -EINVAL;
+		return refusal(-EINVAL, "a window has type 1 or 2, not %u", type);
 	if (HCA_IS_OUT_OF(hca, mw) || !(mw = calloc(1, sizeof *mw)))
 		return -ENOMEM;
 

@@ -23,7 +23,8 @@ static bool is_news(const char *verb, int error_number, const struct trail *trai
 static bool is_mistake(const char *verb, const struct handle *handle, int error_number)
 {
 	return (handle || strcmp(verb, "reg_mr") == 0) &&
-	       (error_number == EINVAL || error_number == EBUSY || error_number == EFAULT);
+	       (error_number == EINVAL || error_number == EBUSY || error_number == EFAULT ||
+		error_number == ENODATA);
 }
 
 static void name_users(const struct handle *handle, char reason[REFUSAL_SIZE])
@@ -50,7 +51,8 @@ void refused_verb(const char *verb, const struct handle *handle, int error_numbe
 	if (dossier)
 		dossier->destroy_began_ns = 0;
 	/* No event yet, or no entry at that index of a table: an answer, not a refusal. */
-	if (error_number == EAGAIN || error_number == EINTR || (!handle && error_number == ENODATA))
+	if (error_number == EAGAIN || error_number == EINTR ||
+	    (error_number == ENODATA && !reason[0]))
 		return;
 	trail_take(&trail);
 	verb += strspn(verb, "_");

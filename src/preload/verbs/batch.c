@@ -2,6 +2,7 @@
  * The ibv_wr_* calls. Requests are built aside, without the adapter's lock, since a program may
  * call other verbs meanwhile. The first fault is kept for ibv_wr_complete() to return.
  */
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "preload/verbs/face.h"
@@ -30,7 +31,7 @@ static void note(struct face_qp *face, int error)
 static struct send_wqe *current(struct face_qp *face)
 {
 	if (!face->batch.count)
-		note(face, -EINVAL);
+		note(face, refusal(-EINVAL, "an ibv_wr_set_* call came before any request"));
 	return wqe_at(face, face->batch.error ? face->qp->sq.max_wr : face->batch.count - 1);
 }
 
@@ -38,7 +39,9 @@ static struct send_wqe *current(struct face_qp *face)
 static void check_current_is_complete(struct face_qp *face)
 {
 	if (face->batch.lacks_address)
-		note(face, -EINVAL);
+		note(face,
+		     refusal(-EINVAL,
+			     "a request lacks its ibv_wr_set_ud_addr or ibv_wr_set_xrc_srqn"));
 }
 
 static struct send_wqe *begin(struct ibv_qp_ex *qp, enum ibv_wr_opcode opcode)
@@ -50,7 +53,7 @@ static struct send_wqe *begin(struct ibv_qp_ex *qp, enum ibv_wr_opcode opcode)
 		face->qp->type == IBV_QPT_UD ||
 		(qp_is_xrc(face->qp) && opcode != IBV_WR_BIND_MW && opcode != IBV_WR_LOCAL_INV);
 	if (!(face->batch.operations & UINT64_C(1) << opcode))
-		note(face, -EINVAL);
+		note(face, refusal(-EINVAL, "the QP's send_ops_flags lack opcode %u", opcode));
 	if (face->batch.count++ >= face->qp->sq.max_wr)
 		note(face, -ENOMEM);
 	note(face, send_wqe_begin(face->qp, current(face), opcode, qp->wr_id, qp->wr_flags));
@@ -119,8 +122,9 @@ static void wr_set_ud_addr(struct ibv_qp_ex *qp, struct ibv_ah *ah, uint32_t qpn
 {
 	struct face_qp *face = face_of(qp);
 
-	note(face, face->qp->type == IBV_QPT_UD ? wqe_set_destination(current(face), ah, qpn, qkey)
-						: -EINVAL);
+	note(face, face->qp->type == IBV_QPT_UD
+			   ? wqe_set_destination(current(face), ah, qpn, qkey)
+			   : refusal(-EINVAL, "ibv_wr_set_ud_addr is for UD QPs"));
 	face->batch.lacks_address = false;
 }
 
@@ -253,7 +257,9 @@ int batch_init(struct face_qp *face, uint64_t operations)
 	const struct send_queue *queue = &face->qp->sq;
 
 	if (operations & ~(uint64_t)face->qp->opcodes)
-		return -EOPNOTSUPP;
+		return refusal(-EOPNOTSUPP,
+			       "a QP of this type and adapter cannot do send_ops_flags 0x%" PRIx64,
+			       operations & ~(uint64_t)face->qp->opcodes);
 	face->batch.wqes = reallocarray(NULL, queue->max_wr + 1, queue->wqe_size);
 	if (!face->batch.wqes)
 		return -ENOMEM;

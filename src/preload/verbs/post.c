@@ -22,7 +22,7 @@ int wqe_set_bind(struct send_wqe *wqe, const struct ibv_mw *mw, uint32_t rkey,
 		 const struct ibv_mw_bind_info *info, enum ibv_mw_type type)
 {
 	if (!mw || mw->type != type)
-		return -EINVAL;
+		return refusal(-EINVAL, "this way of binding takes a window of type %u", type);
 	wqe->bind = (struct window_bind){ .window_key = mw->rkey,
 					  .region_key = info->mr ? info->mr->lkey : 0,
 					  .iova = info->addr,

@@ -31,7 +31,8 @@ static int check_attributes(struct ibv_context *context, const struct ibv_qp_ini
 {
 	if ((attr->comp_mask & ~(uint32_t)INIT_ATTRIBUTES) ||
 	    ((attr->comp_mask & IBV_QP_INIT_ATTR_CREATE_FLAGS) && attr->create_flags))
-		return -EOPNOTSUPP;
+		return refusal(-EOPNOTSUPP,
+			       "the adapter has no create_flags, TSO, RSS or source QPs");
 	if (attr->qp_type == IBV_QPT_XRC_RECV)
 		return 0;
 	if (!(attr->comp_mask & IBV_QP_INIT_ATTR_PD) || !attr->pd || attr->pd->context != context ||
@@ -187,7 +188,8 @@ static int change_membership(struct ibv_qp *qp, const union ibv_gid *gid, uint16
 	adapter_enter(face->handle.adapter);
 	adapter_drive(face->handle.adapter);
 
-	int error = qp_is_iwarp(face->qp) ? -EOPNOTSUPP : change(face->qp, &group);
+	int error = qp_is_iwarp(face->qp) ? refusal(-EOPNOTSUPP, "iWARP has no multicast")
+					  : change(face->qp, &group);
 
 	adapter_leave(face->handle.adapter);
 	return verb_result_of(change == multicast_attach ? "attach_mcast" : "detach_mcast",

@@ -138,6 +138,11 @@ static void describe_subnet_port(const struct port_table *port, struct ibv_port_
 	attr->subnet_timeout = port->subnet_timeout;
 }
 
+static int no_such_port(uint32_t port)
+{
+	return refusal(-EINVAL, "port_num is %u, and the only port is %d", port, DEVICE_PORT);
+}
+
 static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *out,
 		      size_t size)
 {
@@ -158,7 +163,7 @@ static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port
 	if (verb_fault(adapter, ibv_query_port))
 		return errno;
 	if (port != DEVICE_PORT)
-		return verb_result(-EINVAL);
+		return verb_result(no_such_port(port));
 	adapter_enter(adapter);
 	attr.state = info->port_down ? IBV_PORT_DOWN : IBV_PORT_ACTIVE;
 	attr.phys_state = info->port_down ? PHYSICAL_DISABLED : PHYSICAL_LINK_UP;
@@ -210,9 +215,10 @@ static int find_gid(struct ibv_context *context, uint32_t port, uint32_t index,
 {
 	struct device_gid gids[DEVICE_MAX_GIDS];
 
-	if (port != DEVICE_PORT ||
-	    index >= device_gid_table_length(device_info_of(context->device)))
-		return -EINVAL;
+	if (port != DEVICE_PORT)
+		return no_such_port(port);
+	if (index >= device_gid_table_length(device_info_of(context->device)))
+		return refusal(-EINVAL, "index %d lies outside the GID table", (int)index);
 	copy_gids(context, gids);
 	*entry = entry_of(context, &gids[index], index);
 	return gid_is_zero(&gids[index].gid) ? -ENODATA : 0;
