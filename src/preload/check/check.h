@@ -29,6 +29,7 @@ struct dossier {
 	_Atomic bool has_had_receives;
 	/* Of a QP, inside its adapter. */
 	struct fingerprint *fingerprints; /* by place in the send queue */
+	uint32_t fetches;		  /* reads and atomics that it has posted */
 	uint64_t stalled_since_ns;
 	uint32_t stalled_psn;
 };
@@ -72,11 +73,18 @@ bool regions_vouch_for(const struct span *memory);
 
 /* work.c */
 extern const struct observer work_observer;
-void work_watch_receives(struct context *context);
+void work_watch_calls(struct context *context);
 
 /* buffers.c */
 void buffers_posted(struct qp *qp, uint32_t place);
-void buffers_compare(struct qp *qp, uint32_t place);
+void buffers_released(struct qp *qp, uint32_t place);
+void buffers_completed(struct qp *qp, uint32_t place);
+void buffers_before_poll(struct adapter *adapter); /* outside the adapter */
+
+/* signals.c */
+void signals_posted(struct qp *qp, uint32_t place);
+void signals_queue_full(struct qp *qp);
+void signals_polled(struct face_cq *face, int taken); /* outside the adapter */
 
 /* connections.c */
 void connections_watch_forks(void);

@@ -4,7 +4,7 @@
 static void opened(struct context *context)
 {
 	context->adapter->hca.observer = &work_observer;
-	work_watch_receives(context);
+	work_watch_calls(context);
 	watchdog_start();
 }
 

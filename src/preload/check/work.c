@@ -25,7 +25,7 @@ static void completed(struct qp *qp, uint32_t place, enum ibv_wc_status status)
 	struct reason reason;
 
 	if (status == IBV_WC_SUCCESS)
-		buffers_compare(qp, place);
+		buffers_completed(qp, place);
 	if (status == IBV_WC_SUCCESS || status == IBV_WC_WR_FLUSH_ERR)
 		return;
 
@@ -114,21 +114,10 @@ static void terminated(struct qp *qp, const struct terminate *terminate, bool by
 	    terminate_cause_text(terminate->cause));
 }
 
-static void send_queue_full(struct qp *qp)
+static void posted(struct qp *qp, uint32_t place)
 {
-	const struct send_queue *queue = &qp->sq;
-	struct trail trail;
-
-	if (queue->reclaimed == queue->posted)
-		return;
-	for (uint32_t place = queue->reclaimed; place != queue->posted; place++)
-		if (send_queue_at(queue, place)->flags & IBV_SEND_SIGNALED)
-			return;
-	trail_take(&trail);
-	say(FINDING(NOTHING_SIGNALLED, subject_of_qp(qp), .called = &trail),
-	    "its send queue is full of %u requests, none of them signalled, so it can never "
-	    "empty; give at least one in every %u IBV_SEND_SIGNALED, and poll for it",
-	    queue->posted - queue->reclaimed, queue->max_wr);
+	buffers_posted(qp, place);
+	signals_posted(qp, place);
 }
 
 static void overflowed(struct cq *cq)
@@ -140,14 +129,14 @@ static void overflowed(struct cq *cq)
 }
 
 const struct observer work_observer = {
-	.posted = buffers_posted,
-	.released = buffers_compare,
+	.posted = posted,
+	.released = buffers_released,
 	.completed = completed,
 	.receive_failed = receive_failed,
 	.found_no_receive = found_no_receive,
 	.denied = denied,
 	.terminated = terminated,
-	.send_queue_full = send_queue_full,
+	.send_queue_full = signals_queue_full,
 	.overflowed = overflowed,
 };
 
@@ -171,7 +160,17 @@ static int post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv
 			     plain.post_srq_recv(srq, wr, bad_wr));
 }
 
-void work_watch_receives(struct context *context)
+static int poll_cq(struct ibv_cq *cq, int num_entries, struct ibv_wc *wc)
+{
+	buffers_before_poll(face_cq_of(cq)->handle.adapter);
+
+	int taken = plain.poll_cq(cq, num_entries, wc);
+
+	signals_polled(face_cq_of(cq), taken);
+	return taken;
+}
+
+void work_watch_calls(struct context *context)
 {
 	struct ibv_context_ops *ops = &context->verbs.context.ops;
 
@@ -180,4 +179,5 @@ void work_watch_receives(struct context *context)
 	plain = *ops;
 	ops->post_recv = post_recv;
 	ops->post_srq_recv = post_srq_recv;
+	ops->poll_cq = poll_cq;
 }

@@ -60,8 +60,21 @@ test_mistakes_on_every_kind_of_adapter() {
 		finds "$kind" short_receive "$qp: receive 5, for 10 bytes, .*LOC_LEN_ERR.* at least 11 bytes"
 		finds "$kind" past_rkey "$qp: .*rkey 0x[0-9a-f]+ covers 4096 bytes; the write ends 8 bytes past it$"
 		finds "$kind" past_lkey "$qp: write 7, .*LOC_PROT_ERR.*lkey .* ends 1 byte past it$"
+		finds "$kind" reused "$qp: the 8 bytes at .* changed between its post and its completion"
 		finds "$kind" no_right "$qp: .*rkey 0x[0-9a-f]+ was registered without IBV_ACCESS_REMOTE_READ$"
 	done
+}
+
+test_a_reply_may_land_in_the_buffer_of_its_request() {
+	for kind in "${kinds[@]}"; do
+		passes "$kind" one_buffer
+	done
+	expect_status 0 nohca run --check --fault 'drop ack nth=1' mistake one_buffer
+}
+
+# On iWARP it is done as soon as TCP has it.
+test_a_counter_may_go_on_once_it_has_been_written() {
+	passes iwarp counter
 }
 
 test_both_ends_of_a_refused_write_hear_why() {
@@ -80,6 +93,21 @@ test_memory_that_goes_while_registered() {
 test_refused_verbs() {
 	finds roce busy "CQ [0-9]+: ibv_destroy_cq failed with EBUSY: $qp still uses it$"
 	finds roce bad_mask "$qp: ibv_modify_qp failed with EINVAL: going from RESET to INIT needs IBV_QP_PKEY_INDEX"
+}
+
+test_refused_addresses() {
+	finds roce bad_addresses "$qp: ibv_modify_qp failed with EINVAL: RoCE has no LIDs"
+	expect_match err.log 'finding: .* ibv_modify_qp failed with ENODATA: sgid_index is [0-9]+, and the port has no such GID'
+	expect_match err.log 'note: .* ibv_create_ah failed with ENODATA: sgid_index'
+	expect_match err.log 'note: .* ibv_create_ah failed with EINVAL: grh.dgid is all zeroes'
+	expect_match err.log 'note: .* ibv_query_port failed with EINVAL: port_num is 0'
+}
+
+test_polling_for_an_unsignalled_request_is_noted_while_it_lasts() {
+	start poller nohca run --check mistake polls_in_vain
+	wait_until grep -q 'called in polls_in_vain (mistake_tool.c:' poller.log
+	expect_match poller.log "^nohca: note: .* $qp: its CQ has been polled in vain .* IBV_SEND_SIGNALED"
+	stop poller
 }
 
 test_probing_and_back_pressure_are_only_notes() {

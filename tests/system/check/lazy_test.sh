@@ -10,6 +10,7 @@ test_a_buffer_reused_too_early() {
 		expect_status 1 nohca run --device $kind --lazy early_reuse 7473
 		expect_match out.log '^message [0-7] arrived as [1-8]$'
 		expect_match err.log '^nohca: --seed [0-9]+ repeats'
+		expect_status 3 nohca run --device $kind --check early_reuse 7473
 		expect_status 1 nohca run --device $kind --lazy --check early_reuse 7473
 		expect_match err.log 'finding: .* the 8 bytes at .* changed between its post and its completion'
 	done

@@ -86,6 +86,13 @@ static void unsignalled(void)
 		continue;
 }
 
+static void polls_in_vain(void)
+{
+	must(!post(a, b, IBV_WR_RDMA_WRITE, 1, 0, 0), "post");
+	for (struct ibv_wc wc; ibv_poll_cq(a->cq, 1, &wc) == 0;)
+		usleep(1000);
+}
+
 static void full_queue(void)
 {
 	for (int i = 0; i < 1000; i++)
@@ -131,6 +138,34 @@ static void no_right(void)
 	await_failure(a);
 }
 
+static void reused(void)
+{
+	post_receive(b, 1, 0, 8);
+	must(!post(a, b, IBV_WR_SEND, 8, 0, IBV_SEND_SIGNALED), "post");
+	a->memory[0]++;
+	must(!await_completion(a).status, "send");
+}
+
+static void counter(void)
+{
+	must(!post(a, b, IBV_WR_RDMA_WRITE, 8, 0, IBV_SEND_SIGNALED), "post");
+	a->memory[0]++;
+	must(!await_completion(a).status, "write");
+}
+
+/* No mistake: the reply can only come once the request has been read. */
+static void one_buffer(void)
+{
+	post_receive(a, 1, 0, 8);
+	post_receive(b, 2, 0, 8);
+	must(!post(a, b, IBV_WR_SEND, 8, 0, IBV_SEND_SIGNALED) && !await_completion(b).status,
+	     "request");
+	b->memory[0]++;
+	must(!post(b, a, IBV_WR_SEND, 8, 0, IBV_SEND_SIGNALED) && !await_completion(a).status &&
+		     !await_completion(a).status && a->memory[0] == 1,
+	     "reply");
+}
+
 static void busy(void)
 {
 	must(ibv_destroy_cq(a->cq) == EBUSY && errno == EBUSY, "EBUSY");
@@ -147,6 +182,36 @@ static void bad_mask(void)
 				 &(struct ibv_qp_attr){ .qp_state = IBV_QPS_INIT, .port_num = 1 },
 				 IBV_QP_STATE | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS) == EINVAL,
 	     "EINVAL");
+	ibv_destroy_qp(qp);
+}
+
+static void bad_addresses(void)
+{
+	struct ibv_qp_init_attr init = { .send_cq = a->cq,
+					 .recv_cq = a->cq,
+					 .qp_type = IBV_QPT_UC };
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT,
+				    .port_num = 1,
+				    .path_mtu = IBV_MTU_256,
+				    .ah_attr = { .dlid = 1, .port_num = 1 } };
+	int to_rtr = IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN;
+	struct ibv_qp *qp = ibv_create_qp(a->id->pd, &init);
+	struct ibv_port_attr port;
+
+	must(qp && !ibv_modify_qp(qp, &attr,
+				  IBV_QP_STATE | IBV_QP_PORT | IBV_QP_PKEY_INDEX |
+					  IBV_QP_ACCESS_FLAGS),
+	     "INIT");
+	must(ibv_query_port(a->id->verbs, 0, &port) && !ibv_query_port(a->id->verbs, 1, &port),
+	     "port");
+	attr.qp_state = IBV_QPS_RTR;
+	must(ibv_modify_qp(qp, &attr, to_rtr) == EINVAL, "by LID");
+	attr.ah_attr.is_global = 1;
+	must(!ibv_create_ah(a->id->pd, &attr.ah_attr), "no GID");
+	attr.ah_attr.grh.sgid_index = (uint8_t)(port.gid_tbl_len - 1);
+	must(ibv_modify_qp(qp, &attr, to_rtr) == ENODATA &&
+		     !ibv_create_ah(a->id->pd, &attr.ah_attr),
+	     "an empty entry");
 	ibv_destroy_qp(qp);
 }
 
@@ -181,11 +246,13 @@ static const struct {
 	{                                                                                          \
 #name, name                                                                        \
 	}
-	MISTAKE(none),	     MISTAKE(killed),	 MISTAKE(cq_event),   MISTAKE(cm_event),
-	MISTAKE(unanswered), MISTAKE(unmapped),	 MISTAKE(freed),      MISTAKE(unsignalled),
-	MISTAKE(full_queue), MISTAKE(overflow),	 MISTAKE(no_receive), MISTAKE(short_receive),
-	MISTAKE(past_rkey),  MISTAKE(past_lkey), MISTAKE(no_right),   MISTAKE(busy),
-	MISTAKE(bad_mask),   MISTAKE(probe),	 MISTAKE(leak),	      MISTAKE(forks),
+	MISTAKE(none),		MISTAKE(killed),    MISTAKE(cq_event),	 MISTAKE(cm_event),
+	MISTAKE(unanswered),	MISTAKE(unmapped),  MISTAKE(freed),	 MISTAKE(unsignalled),
+	MISTAKE(full_queue),	MISTAKE(overflow),  MISTAKE(no_receive), MISTAKE(short_receive),
+	MISTAKE(past_rkey),	MISTAKE(past_lkey), MISTAKE(no_right),	 MISTAKE(busy),
+	MISTAKE(bad_mask),	MISTAKE(probe),	    MISTAKE(leak),	 MISTAKE(forks),
+	MISTAKE(reused),	MISTAKE(counter),   MISTAKE(one_buffer), MISTAKE(bad_addresses),
+	MISTAKE(polls_in_vain),
 };
 
 int main(int argc, char **argv)
