@@ -57,7 +57,8 @@ test_too_large_a_packet_gets_its_icmp_answer() {
 	reaches a 10.7.0.2 -s 3000
 	reaches a fd07::2 -s 3000
 	nohca status --fabric "$fabric" >status.log
-	expect_match status.log 'dropped too big:? 2'
+	# A second ping may leave before the first has its answer.
+	expect_match status.log 'dropped too big:? ([2-9]|[1-9][0-9])'
 	expect_match status.log ' fe80::[0-9a-f:]+ +0x[0-9a-f]{6} +[0-9]+ +resolved +2044 '
 	expect_match status.log 'ff12:401b:ffff::ffff:ffff +0xc000 +member +joined'
 	take_down a b
