@@ -97,7 +97,16 @@ static bool rest(struct pollfd watched[WATCHED_COUNT], uint64_t deadline)
 
 	for (int i = 0; i < WATCHED_COUNT; i++)
 		watched[i].revents = 0;
-	if (ppoll(watched, WATCHED_COUNT, deadline == TIME_NEVER ? NULL : &timeout, NULL) <= 0)
+
+	int ready = ppoll(watched, WATCHED_COUNT, deadline == TIME_NEVER ? NULL : &timeout, NULL);
+
+	/* The program has lowered RLIMIT_NOFILE below their number, as sandboxes do. */
+	if (ready < 0 && errno == EINVAL) {
+		nanosleep(&(struct timespec){ .tv_nsec = TICK_NS }, NULL);
+		watched[NOTICES].revents = watched[NOTICES].fd >= 0 ? POLLIN : 0;
+		return true;
+	}
+	if (ready <= 0)
 		return false;
 	/* The program has closed it, and the number may come to mean something else. */
 	if (watched[DOORBELL].revents & POLLNVAL)

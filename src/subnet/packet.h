@@ -13,7 +13,8 @@ struct mad_grh {
 
 struct subnet_packet {
 	uint8_t from;	/* the port that sent it */
-	uint64_t owner; /* whom its sender acts for; an agent of the subnet's own repeats the asker's */
+	uint64_t owner; /* whom its sender acts for; an agent of the subnet's own repeats the
+			   asker's */
 	uint16_t slid, dlid, pkey;
 	uint8_t sl;
 	uint32_t source_qpn, destination_qpn, qkey;

@@ -120,7 +120,8 @@ static struct ibv_mr *reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *dm, uint64_t o
 {
 	struct face_dm *face = face_dm_of(dm);
 	uint64_t address = (uintptr_t)face->bytes + offset;
-	struct region region = { address, length, address, (access & ~IBV_ACCESS_OPTIONAL_RANGE) | ACCESS_ON_DEVICE };
+	struct region region = { address, length, address,
+				 (access & ~IBV_ACCESS_OPTIONAL_RANGE) | ACCESS_ON_DEVICE };
 	int error = check_range(face, offset, length) ? -EINVAL : 0;
 
 	if (dm->context != pd->context)
