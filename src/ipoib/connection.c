@@ -71,13 +71,21 @@ void connection_destroy(struct connection *connection)
 	if (neighbour->outbound == connection)
 		neighbour->outbound = NULL;
 	if (neighbour->inbound == connection)
-		neighbour->inbound = NULL;
+		neighbour->inbound = neighbour->newcomer;
+	if (neighbour->newcomer == connection || neighbour->newcomer == neighbour->inbound)
+		neighbour->newcomer = NULL;
 	if (connection->channel)
 		CALL_HOST(port, close_channel, connection->channel);
 	cm_index_remove(&port->connections, &connection->by_key);
 	timer_stop(port->config.timers, &connection->impatience);
 	port->changed = true;
 	object_destroy(&connection->object);
+}
+
+void connections_end_inbound(struct neighbour *neighbour)
+{
+	connection_destroy(neighbour->newcomer);
+	connection_destroy(neighbour->inbound);
 }
 
 static void write_greeting(const struct ipoib_port *port, uint8_t bytes[IPOIB_GREETING_SIZE])
@@ -149,13 +157,16 @@ void ipoib_connection_replied(struct ipoib_port *port, uint64_t key,
 	neighbour_resume(connection->neighbour);
 }
 
-/* A peer has one connection to us, so a new request means that it has given up the last. */
+/*
+ * A peer sends on one connection only. But a request may be a late one that it has given up, so the
+ * connection that we have stays until data comes on the new one.
+ */
 static int accept_from(struct neighbour *neighbour, uint64_t key)
 {
 	struct ipoib_port *port = neighbour->port;
 	uint8_t greeting[IPOIB_GREETING_SIZE];
 
-	connection_destroy(neighbour->inbound);
+	connection_destroy(neighbour->newcomer);
 
 	struct connection *connection = create(neighbour, "inbound");
 	int error = connection
@@ -167,6 +178,8 @@ static int accept_from(struct neighbour *neighbour, uint64_t key)
 		error = CALL_HOST(port, accept, key, greeting, &connection->channel);
 	if (error)
 		connection_destroy(connection);
+	else if (neighbour->inbound)
+		neighbour->newcomer = connection;
 	else
 		neighbour->inbound = connection;
 	return error;

@@ -42,6 +42,7 @@ struct neighbour {
 	struct path_record path;   /* valid while there is a route */
 	struct ipoib_route *route; /* NULL until the SA has answered */
 	struct connection *outbound, *inbound;
+	struct connection *newcomer; /* a second inbound one, on which nothing has come yet */
 	/* Resolution waits for the path alone. Data may also wait for the connection. */
 	struct message_queue resolution, data;
 };
@@ -146,6 +147,7 @@ MUST_USE int connection_open(struct neighbour *neighbour);
 void connection_hurry(struct connection *connection);
 /* Does nothing to NULL. */
 void connection_destroy(struct connection *connection);
+void connections_end_inbound(struct neighbour *neighbour);
 
 /* group.c */
 MUST_USE int groups_create_broadcast(struct ipoib_port *port);

@@ -113,7 +113,7 @@ void neighbour_destroy(struct neighbour *neighbour)
 	struct ipoib_port *port = neighbour->port;
 
 	neighbour_reset(neighbour, IPOIB_DROPPED_NO_NEIGHBOUR);
-	connection_destroy(neighbour->inbound);
+	connections_end_inbound(neighbour);
 	cm_index_remove(&port->neighbours_by_mac, &neighbour->by_mac);
 	list_remove(&neighbour->in_use_order);
 	port->neighbour_count--;

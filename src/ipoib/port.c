@@ -125,7 +125,7 @@ void ipoib_port_changed(struct ipoib_port *port, enum ipoib_change change, bool 
 	groups_rejoin(port);
 	list_for_each(neighbour, &port->neighbours, struct neighbour, in_use_order) {
 		if (change == IPOIB_ADDRESS_CHANGED)
-			connection_destroy(neighbour->inbound);
+			connections_end_inbound(neighbour);
 		neighbour_forget_path(neighbour);
 		neighbour_resume(neighbour);
 	}

@@ -146,6 +146,8 @@ void ipoib_receive(struct ipoib_port *port, uint64_t key, uint8_t *message, size
 	struct incoming incoming =
 		addressed_to_us(port, connection ? connection->neighbour->mac : unknown_sender);
 
+	if (connection && unlikely(connection->neighbour->newcomer == connection))
+		connection_destroy(connection->neighbour->inbound);
 	port->counters[take(&incoming, message, size)]++;
 }
 

@@ -163,6 +163,58 @@ static void a_lost_request_is_replaced_once_the_peer_is_heard(void **state)
 	assert_int_equal(a->pongs[B], 1);
 }
 
+static void a_late_request_does_not_end_the_connection_that_replaced_it(void **state)
+{
+	struct list late;
+
+	(void)state;
+	resolve(a, B);
+	world->cm_is_silent = true;
+	assert_false(answers(a, B, SMALL));
+	list_init(&late);
+	list_splice(&late, &world->events);
+	world->cm_is_silent = false;
+	stack_announce(b);
+	world_settle(world);
+	world_advance(world, NS_PER_S / 2);
+	assert_true(answers(a, B, SMALL));
+
+	list_splice(&world->events, &late);
+	world_settle(world);
+	assert_true(answers(a, B, SMALL));
+	assert_int_equal(a->requests, 2);
+	assert_int_equal(counter(a, IPOIB_ENDED_CONNECTIONS), 0);
+}
+
+static size_t live_objects(void)
+{
+	size_t count = 0;
+
+	for (struct list *at = world->objects.alive.next; at != &world->objects.alive;
+	     at = at->next)
+		count++;
+	return count;
+}
+
+/* Its DREQ is lost with the cable. */
+static void a_connection_that_the_peer_has_given_up_ends_with_data_on_the_next(void **state)
+{
+	size_t objects = 0;
+
+	(void)state;
+	resolve(a, B);
+	for (int flaps = 0; flaps < 3; flaps++) {
+		host_change(a, IPOIB_STATE_CHANGED, false);
+		world_lose_cm_events(world);
+		host_change(a, IPOIB_STATE_CHANGED, true);
+		world_settle(world);
+		assert_true(answers(a, B, SMALL));
+		if (flaps)
+			assert_int_equal(live_objects(), objects);
+		objects = live_objects();
+	}
+}
+
 static void a_peer_that_restarts_is_found_again(void **state)
 {
 	(void)state;
@@ -354,6 +406,8 @@ int main(void)
 		SCENE(too_large_a_packet_is_answered),
 		SCENE(a_neighbour_that_waits_holds_up_nobody),
 		SCENE(a_lost_request_is_replaced_once_the_peer_is_heard),
+		SCENE(a_late_request_does_not_end_the_connection_that_replaced_it),
+		SCENE(a_connection_that_the_peer_has_given_up_ends_with_data_on_the_next),
 		SCENE(a_peer_that_restarts_is_found_again),
 		SCENE(a_peer_with_a_new_lid_is_found_again),
 		SCENE(a_new_manager_gets_the_memberships_and_leaves_connections),
