@@ -36,8 +36,8 @@ MUST_USE int ib_client_query_path(struct ib_client *client, uint64_t key,
 
 /*
  * `components` is of enum member_component; the MGID, port GID and join state always count, and the
- * port GID is filled in. If the port goes down, changes its LID or is asked to register again, the
- * membership ends with -ENETRESET, just after that IB_EVENT_PORT.
+ * port GID is filled in. If the port goes down, changes its address, loses the partition or is
+ * asked to register again, the membership ends with -ENETRESET, just after that IB_EVENT_PORT.
  */
 MUST_USE int ib_client_join(struct ib_client *client, uint64_t key,
 			    const struct member_record *wanted, uint64_t components);

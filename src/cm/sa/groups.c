@@ -2,12 +2,17 @@
  * A port's multicast memberships. A group has one request under way at most, so a leave never
  * overtakes the join before it. Calls only change a group's lists; serve() does the rest, from a
  * timer, and is the only one to call members back or to free the group.
+ *
+ * After a reset the manager may or may not remember a membership: OpenSM does if it has missed a
+ * flap. It logs the leave of one that it has forgotten as an error, so it is asked first.
  */
 #include <errno.h>
 
 #include "cm/sa/state.h"
 
 #define TIMEOUT_NS (4 * NS_PER_S)
+/* Time for those who have lost a membership to join again, which makes the question needless. */
+#define REJOIN_NS NS_PER_S
 
 enum {
 	IDENTIFIES = MEMBER_MGID | MEMBER_PORT_GID | MEMBER_JOIN_STATE,
@@ -23,7 +28,10 @@ struct group {
 	/* Join states: those that the SA has confirmed, and those that it may have taken unheard.
 	 */
 	uint8_t held, doubtful;
-	uint8_t joining;	 /* of the request under way; 0 if that is a leave */
+	uint8_t former;		 /* those from before a reset */
+	uint64_t inquiry_ns;	 /* when to ask about them */
+	enum mad_method method;	 /* of the request under way */
+	uint8_t asked;		 /* its join states */
 	struct sa_member *asker; /* for whom it was sent, unless that one has left */
 	uint64_t owner;		 /* of the last member to leave */
 	struct sa_request request;
@@ -94,6 +102,8 @@ static bool suits(const struct member_record *group, const struct sa_join *join)
 static void ask(struct group *group, enum mad_method method, struct member_record record,
 		uint64_t components, uint64_t owner)
 {
+	group->method = method;
+	group->asked = record.join_state;
 	record.port_gid = port_gid(group->request.adapter->port);
 	member_record_encode(&record, sa_request_draft(&group->request, method, SA_MEMBER_RECORD,
 						       components | IDENTIFIES));
@@ -106,7 +116,6 @@ static void serve_waiting(struct group *group, struct sa_member *member)
 
 	if (join->wanted.join_state & ~group->held || !join->wanted.join_state) {
 		group->asker = member;
-		group->joining = join->wanted.join_state;
 		ask(group, MAD_METHOD_SET, join->wanted, join->components, join->owner);
 	} else if (suits(&group->record, join)) {
 		admit(member);
@@ -124,15 +133,31 @@ static uint8_t states_unused(const struct group *group)
 	return gid_is_zero(&group->record.mgid) ? 0 : unused;
 }
 
+static void ask_about(struct group *group, enum mad_method method, uint8_t states)
+{
+	ask(group, method,
+	    (struct member_record){ .mgid = group->record.mgid, .join_state = states }, 0,
+	    group->owner);
+}
+
 /* Whatever becomes of it, those states can no longer be counted on. */
 static void ask_to_leave(struct group *group, uint8_t states)
 {
 	group->held &= (uint8_t)~states;
 	group->doubtful &= (uint8_t)~states;
-	group->joining = 0;
-	ask(group, MAD_METHOD_DELETE,
-	    (struct member_record){ .mgid = group->record.mgid, .join_state = states }, 0,
-	    group->owner);
+	group->former &= (uint8_t)~states;
+	ask_about(group, MAD_METHOD_DELETE, states);
+}
+
+/* A port that is not ACTIVE waits for sa_groups_resume(). */
+static void inquire(struct group *group)
+{
+	if (group->request.adapter->port->state != PORT_ACTIVE)
+		return;
+	if (cm_now_ns(node_of(group)) < group->inquiry_ns)
+		timer_start(node_of(group)->config.timers, &group->turn, group->inquiry_ns);
+	else
+		ask_about(group, MAD_METHOD_GET, group->held | group->former);
 }
 
 /* One step a turn, since a member that is called back may change anything. */
@@ -142,6 +167,8 @@ static void serve(struct timer *turn)
 	struct sa_member *lost = list_first(&group->lost, struct sa_member, link);
 	struct sa_member *waiting = list_first(&group->waiting, struct sa_member, link);
 
+	if (waiting && group->method == MAD_METHOD_GET)
+		sa_request_stop(&group->request);
 	if (lost) {
 		dismiss(lost, -ENETRESET);
 	} else if (list_is_linked(&group->request.link)) {
@@ -151,6 +178,8 @@ static void serve(struct timer *turn)
 		serve_waiting(group, waiting);
 	} else if (states_unused(group)) {
 		ask_to_leave(group, states_unused(group));
+	} else if (group->former) {
+		inquire(group);
 	} else if (list_is_empty(&group->joined)) {
 		free_group(group);
 	}
@@ -160,16 +189,22 @@ static void finish_request(struct sa_request *request, int status, const uint8_t
 {
 	struct group *group = container_of(request, struct group, request);
 	struct sa_member *asker = group->asker;
+	uint8_t joining = group->method == MAD_METHOD_SET ? group->asked : 0;
 
 	group->asker = NULL;
 	serve_soon(group);
+	if (group->method == MAD_METHOD_GET) {
+		group->doubtful |= status ? 0 : group->former;
+		group->former = 0;
+	}
 	if (status == -ETIMEDOUT)
-		group->doubtful |= group->joining;
-	if (!status && group->joining) {
-		group->held |= group->joining;
+		group->doubtful |= joining;
+	if (!status && joining) {
+		group->held |= joining;
+		group->former &= (uint8_t)~joining;
 		group->record = member_record_decode(record);
 	}
-	if (asker && !status && group->joining)
+	if (asker && !status && joining)
 		admit(asker);
 	else if (asker)
 		dismiss(asker, status ? status : -EINVAL);
@@ -226,19 +261,49 @@ void sa_leave(struct sa_member *member)
 	serve_soon(group);
 }
 
-/*
- * Nothing is left: a manager logs that as an error if it has forgotten the port. A join under way
- * starts afresh, since its answer may be from before the change.
- */
+/* A name that the SA has picked may be another group's by the time that we ask about it. */
+static bool has_lasting_name(const struct group *group)
+{
+	enum { SIGNATURE_OF_SA = 0xa01b };
+	const struct gid *mgid = &group->record.mgid;
+
+	return !gid_is_zero(mgid) && (mgid->raw[2] << 8 | mgid->raw[3]) != SIGNATURE_OF_SA;
+}
+
+/* A join under way starts afresh, since its answer may be from before the change. */
+static void reset(struct group *group)
+{
+	uint8_t asked = list_is_linked(&group->request.link) ? group->asked : 0;
+
+	if (has_lasting_name(group))
+		group->former |= group->held | group->doubtful | asked;
+	sa_request_stop(&group->request);
+	group->held = group->doubtful = 0;
+	group->asker = NULL;
+	list_splice(&group->lost, &group->joined);
+}
+
 void sa_groups_reset(struct cm_adapter *adapter)
 {
+	list_for_each(group, &adapter->sa.groups, struct group, link)
+		reset(group);
+	sa_groups_resume(adapter);
+}
+
+void sa_groups_resume(struct cm_adapter *adapter)
+{
 	list_for_each(group, &adapter->sa.groups, struct group, link) {
-		sa_request_stop(&group->request);
-		group->held = group->doubtful = 0;
-		group->asker = NULL;
-		list_splice(&group->lost, &group->joined);
+		group->inquiry_ns = cm_now_ns(adapter->node) + REJOIN_NS;
 		serve_soon(group);
 	}
+}
+
+void sa_groups_follow_pkeys(struct cm_adapter *adapter)
+{
+	list_for_each(group, &adapter->sa.groups, struct group, link)
+		if (group->held && port_pkey_index(adapter->port, group->record.pkey) < 0)
+			reset(group);
+	sa_groups_resume(adapter);
 }
 
 void sa_groups_forget(struct cm_adapter *adapter)

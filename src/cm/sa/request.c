@@ -112,9 +112,13 @@ void cm_adapter_port_changed(struct cm_adapter *adapter, unsigned events)
 
 	if (events & FORGETS)
 		sa_groups_reset(adapter);
-	if (events & OPENS_A_WAY)
-		list_for_each(request, &adapter->sa.requests, struct sa_request, link)
-			transmit(request);
+	if (events & 1 << PORT_EVENT_PKEY_CHANGE)
+		sa_groups_follow_pkeys(adapter);
+	if (!(events & OPENS_A_WAY))
+		return;
+	sa_groups_resume(adapter);
+	list_for_each(request, &adapter->sa.requests, struct sa_request, link)
+		transmit(request);
 }
 
 static void finish_query(struct sa_request *request, int status, const uint8_t *record)

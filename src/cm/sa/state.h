@@ -31,5 +31,9 @@ void sa_request_stop(struct sa_request *request);
 
 /* The manager may have forgotten every membership. */
 void sa_groups_reset(struct cm_adapter *adapter);
+/* The same for the groups of partitions that the port is no longer in. */
+void sa_groups_follow_pkeys(struct cm_adapter *adapter);
+/* The manager can be reached again. */
+void sa_groups_resume(struct cm_adapter *adapter);
 /* Sends nothing. Every member has left. */
 void sa_groups_forget(struct cm_adapter *adapter);

@@ -105,6 +105,45 @@ test_opensm_with_a_partition_and_a_restart() {
 	stop opensm KILL
 }
 
+# The group that b only sends to is not joined again after the flap.
+test_no_membership_stays_behind_a_flap_that_opensm_has_missed() {
+	local opensm
+
+	new_subnet opensm
+	start_inside keeper b "${at[@]}" --node b -- sleep 3600
+	start_inside asker b "${at[@]}" --node asker -- sleep 3600
+	bring_up b
+	echo x | inside b socat -u - UDP4-SENDTO:239.1.2.3:6000,ip-multicast-if=10.7.0.2
+	wait_until interface_is b 'any(.groups[]; (.mgid | endswith("f01:203")) and .state == "joined")'
+	opensm=$(subnet_status '.nodes[].processes[] | select(.command == "opensm") | .pid')
+	kill -STOP "$opensm"
+	nohca link --fabric "$fabric" b down
+	nohca link --fabric "$fabric" b up
+	kill -CONT "$opensm"
+	wait_until is_in_state b ACTIVE
+	wait_until has_carrier b
+	take_down b
+	wait_until has_no_membership b
+	stop opensm KILL
+	stop keeper
+	stop asker
+}
+
+test_the_carrier_follows_the_partition() {
+	echo 'Default=0x7fff, ipoib : ALL=full;' | tee without >partitions
+	new_subnet opensm -P partitions
+	launch a --pkey 2
+	wait_until interface_is a '.counters.failed_joins > 0'
+	echo 'Side=0x0002, ipoib : ALL=full;' >>partitions
+	kill -HUP "${PID[opensm]}"
+	wait_until has_carrier a
+	cp without partitions
+	kill -HUP "${PID[opensm]}"
+	wait_until link_is a NO-CARRIER
+	take_down a
+	stop opensm KILL
+}
+
 is_registered() {
 	[[ $(memberships_of "$1") == *ff12:401b:8002::ffff:ffff* ]]
 }

@@ -8,7 +8,7 @@
 
 enum { MAX_SENT = 32, AGENT = 77, NO_NEWS = 1, MLID = 0xc007, QKEY = 0x1234, TRIES = 4 };
 
-static const struct gid mgid = { { 0xff, 0x12, [15] = 9 } };
+static struct gid mgid;
 
 static struct {
 	uint64_t now_ns;
@@ -69,7 +69,9 @@ static int set_up(void **state)
 	memset(&rig, 0, sizeof rig);
 	object_registry_init(&rig.registry);
 	rig.info.kind = DEVICE_IB;
+	mgid = (struct gid){ { 0xff, 0x12, [15] = 9 } };
 	rig.port.guid = 5;
+	rig.port.state = PORT_ACTIVE;
 	assert_int_equal(cm_node_create(&(struct cm_config){ .host = &host,
 							     .memory = &memory,
 							     .timers = &rig.timers,
@@ -368,6 +370,101 @@ TEST(registering_again_ends_memberships_and_restarts_joins)
 	leave_last(&joining, JOIN_SEND_ONLY);
 }
 
+static void set_state(enum port_state state)
+{
+	rig.port.state = state;
+	cm_adapter_port_changed(rig.adapter,
+				1 << (state == PORT_ACTIVE ? PORT_EVENT_ACTIVE : PORT_EVENT_ERROR));
+}
+
+static const uint8_t *expect_inquiry_after_a_flap(uint8_t join_state)
+{
+	set_state(PORT_DOWN);
+	pass_ms(10000);
+	set_state(PORT_ACTIVE);
+	pass_ms(999);
+	expect_silence();
+	pass_ms(1);
+	return expect_membership(MAD_METHOD_GET, join_state);
+}
+
+TEST(a_lost_membership_is_left_only_if_the_sa_still_has_it)
+{
+	struct user user;
+	int blocks = rig.blocks;
+
+	join_first(&user);
+	answer(expect_inquiry_after_a_flap(JOIN_FULL), SA_STATUS_NO_RECORDS, 0);
+	assert_int_equal(user.status, -ENETRESET);
+	assert_int_equal(rig.blocks, blocks);
+
+	join_first(&user);
+	answer(expect_inquiry_after_a_flap(JOIN_FULL), 0, 0);
+	answer(expect_membership(MAD_METHOD_DELETE, JOIN_FULL), 0, 0);
+	assert_int_equal(rig.blocks, blocks);
+}
+
+TEST(a_leave_that_a_flap_has_cut_short_is_made_up_for)
+{
+	struct user user;
+
+	join_first(&user);
+	sa_leave(user.member);
+	expect_membership(MAD_METHOD_DELETE, JOIN_FULL);
+	answer(expect_inquiry_after_a_flap(JOIN_FULL), 0, 0);
+	answer(expect_membership(MAD_METHOD_DELETE, JOIN_FULL), 0, 0);
+}
+
+TEST(a_new_join_neither_waits_for_that_question_nor_is_left_by_its_answer)
+{
+	struct user user;
+
+	join_first(&user);
+
+	const uint8_t *inquiry = expect_inquiry_after_a_flap(JOIN_FULL);
+
+	join_first(&user);
+	answer(inquiry, 0, 0);
+	pass_ms(10000);
+	expect_silence();
+	leave_last(&user, JOIN_FULL);
+}
+
+TEST(a_name_that_the_sa_gives_again_is_not_left_for_its_first_group)
+{
+	const struct member_record any = { .join_state = JOIN_FULL };
+	struct user user;
+
+	mgid = (struct gid){ { 0xff, 0x12, 0xa0, 0x1b, [15] = 9 } };
+	for (int i = 0; i < 2; i++) {
+		cm_adapter_port_changed(rig.adapter, 1 << PORT_EVENT_REREGISTER);
+		expect_silence();
+		join_with(&user, any);
+		answer(expect_membership(MAD_METHOD_SET, JOIN_FULL), 0, 0);
+	}
+	pass_ms(10000);
+	expect_silence();
+	leave_last(&user, JOIN_FULL);
+}
+
+TEST(a_membership_ends_with_its_partition)
+{
+	struct user user;
+
+	rig.port.pkeys[1] = 0x8002;
+	join_with(&user,
+		  (struct member_record){ .mgid = mgid, .pkey = 0x8002, .join_state = JOIN_FULL });
+	answer(expect_membership(MAD_METHOD_SET, JOIN_FULL), 0, 0);
+	rig.port.pkeys[2] = 0x8003;
+	cm_adapter_port_changed(rig.adapter, 1 << PORT_EVENT_PKEY_CHANGE);
+	expect_silence();
+	assert_int_equal(user.status, 0);
+	rig.port.pkeys[1] = 0;
+	cm_adapter_port_changed(rig.adapter, 1 << PORT_EVENT_PKEY_CHANGE);
+	expect_silence();
+	assert_int_equal(user.status, -ENETRESET);
+}
+
 TEST(a_callback_may_make_another_member_leave)
 {
 	struct user first, second;
@@ -414,6 +511,11 @@ int main(void)
 		CASE(a_join_whose_answers_were_lost_is_left),
 		CASE(a_refusal_fails_only_the_member_that_asked),
 		CASE(registering_again_ends_memberships_and_restarts_joins),
+		CASE(a_lost_membership_is_left_only_if_the_sa_still_has_it),
+		CASE(a_leave_that_a_flap_has_cut_short_is_made_up_for),
+		CASE(a_new_join_neither_waits_for_that_question_nor_is_left_by_its_answer),
+		CASE(a_name_that_the_sa_gives_again_is_not_left_for_its_first_group),
+		CASE(a_membership_ends_with_its_partition),
 		CASE(a_callback_may_make_another_member_leave),
 		CASE(a_group_that_the_sa_has_named_is_shared_and_left_by_that_name),
 	};
