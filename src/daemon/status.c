@@ -13,6 +13,7 @@
 #include "daemon/identity.h"
 #include "daemon/run.h"
 #include "daemon/service.h"
+#include "daemon/subnet_service.h"
 
 enum { COMMAND_SIZE = 32, DESCRIPTION_SIZE = 1024 };
 
@@ -80,13 +81,20 @@ static json_t *runs_of(const struct node *node)
 	return runs;
 }
 
-static json_t *gids_of(const struct device_info *device)
+static json_t *gids_of(const struct node *adapter)
 {
+	const struct device_info *device = &adapter->id.device;
 	json_t *gids = json_array();
 	char text[ADDRESS_TEXT_SIZE];
 
-	/* On a subnet the rest are IP addresses that lead to the node, and no GIDs. */
-	for (int i = 0; i < (device->kind == DEVICE_IB ? 1 : device->gid_count); i++) {
+	/* On a subnet the manager gives the prefix, and the device's table has IP addresses. */
+	if (node_port(adapter)) {
+		struct gid gid = port_gid(subnet_port_table(node_port(adapter)));
+
+		json_array_append_new(gids, json_string(address_text(&gid, text)));
+		return gids;
+	}
+	for (int i = 0; i < device->gid_count; i++) {
 		const struct gid *gid = &device->gids[i].gid;
 
 		json_array_append_new(gids, gid_is_zero(gid)
@@ -118,7 +126,7 @@ static json_t *adapters_of(const struct node *node)
 				      json_pack("{ss ss ss so ss}", "device", id->device.name,
 						"address", address_text(&id->address, address),
 						"guid", guid_text(id->device.guid, guid), "gids",
-						gids_of(&id->device), "cable",
+						gids_of(adapter), "cable",
 						cable_is_pulled(adapter) ? "pulled" : "plugged"));
 	}
 	return adapters;
@@ -128,11 +136,10 @@ static json_t *node_status(const struct node *node)
 {
 	const struct node_identity *id = &node->id;
 	char address[ADDRESS_TEXT_SIZE], guid[GUID_TEXT_SIZE];
-	json_t *status =
-		json_pack("{ss ss ss ss so so so}", "name", id->name, "address",
-			  address_text(&id->address, address), "device", id->device.name, "guid",
-			  guid_text(id->device.guid, guid), "gids", gids_of(&id->device), "runs",
-			  runs_of(node), "processes", processes_of(node));
+	json_t *status = json_pack("{ss ss ss ss so so so}", "name", id->name, "address",
+				   address_text(&id->address, address), "device", id->device.name,
+				   "guid", guid_text(id->device.guid, guid), "gids", gids_of(node),
+				   "runs", runs_of(node), "processes", processes_of(node));
 
 	if (node->netdev)
 		json_object_update_new(status, port_of(id));

@@ -49,6 +49,8 @@ test_a_listener_outlasts_a_new_prefix_and_lmc() {
 	check b ibv_devinfo -v
 	expect_match out.log 'port_lmc:\s+0x02$'
 	expect_match out.log 'GID\[ +0\]:\s+fec0:0000:0000:0007:'
+	[[ $(subnet_status '.nodes[] | select(.name == "b") | .gids[0]') == fec0::7:* ]] ||
+		fail "the status has the old GID"
 	check a smpquery nodedesc $(($(port_of b lid) + 3))
 	expect_match out.log 'b nohca0$'
 	on a ucmatose -p 7000 -s "$address_b" >late.log
