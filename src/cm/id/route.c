@@ -193,6 +193,14 @@ void cm_id_route_found(struct cm_id *id, int status, const struct cm_route_answe
 	object_release(&self);
 }
 
+/* The most that both ends take, as far as resolving the address has shown the other's. */
+static uint8_t common_mtu_code(const struct cm_id *id)
+{
+	uint8_t own = id->adapter->info->mtu_code;
+
+	return id->path.mtu_code ? MIN_OF(id->path.mtu_code, own) : own;
+}
+
 struct cm_path cm_id_make_path(const struct cm_id *id, const struct gid *dgid)
 {
 	struct cm_path path = id->path;
@@ -200,8 +208,7 @@ struct cm_path cm_id_make_path(const struct cm_id *id, const struct gid *dgid)
 	path.dgid = *dgid;
 	path.hop_limit = ROCE_HOP_LIMIT;
 	path.traffic_class = id->options.tos;
-	if (!path.mtu_code || path.mtu_code > id->adapter->info->mtu_code)
-		path.mtu_code = id->adapter->info->mtu_code;
+	path.mtu_code = common_mtu_code(id);
 	path.rate = IBV_RATE_100_GBPS;
 	path.packet_life_time = ROCE_PACKET_LIFE_TIME;
 	/* A QP waits for a round trip, which is one code more than a packet's life. */
@@ -214,7 +221,12 @@ struct cm_path cm_id_make_path(const struct cm_id *id, const struct gid *dgid)
 
 void cm_id_take_path(struct cm_id *id, const struct cm_path *path)
 {
+	/* The SA does not know of an MTU that --limit has lowered. */
+	uint8_t mtu_code =
+		id->adapter->port ? MIN_OF(path->mtu_code, common_mtu_code(id)) : path->mtu_code;
+
 	id->path = *path;
+	id->path.mtu_code = mtu_code;
 	id->has_path = !id->node->protocol->runs_on_tcp;
 	id->state = CM_ID_ROUTE_RESOLVED;
 	cm_id_raise(id, &(struct cm_event){ .type = CM_EVENT_ROUTE_RESOLVED });

@@ -101,7 +101,8 @@ static enum ibv_wc_status load_read(const struct stream *stream, const struct se
 	struct span sink;
 
 	sink.count = 0;
-	if (!stream->terms.ord || wqe->sge_count > 1)
+	if (!stream->terms.ord ||
+	    wqe->sge_count > MIN_OF(stream->qp->hca->info.limits.max_sge_rd, 1))
 		return IBV_WC_LOC_QP_OP_ERR;
 	if (!send_wqe_map(stream->qp, wqe, 0, wqe->length, &sink))
 		return IBV_WC_LOC_PROT_ERR;

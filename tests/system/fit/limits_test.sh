@@ -53,6 +53,27 @@ test_the_mtu_binds_programs() {
 	expect_match err.log 'larger than port MTU \(1024\)'
 }
 
+test_rdma_cm_takes_the_smaller_mtu() {
+	local kind ends on
+
+	for kind in roce ib; do
+		for ends in '2048 2048' '1024 4096' '4096 512'; do
+			on=(nohca run --device "$kind" --fabric "$kind${ends// /-}")
+			start server "${on[@]}" --address 127.0.0.2 --limit "mtu=${ends% *}" transfer_server 7471
+			nohca wait "${on[@]:2}" --timeout "$PATIENCE" 7471
+			expect_status 0 "${on[@]}" --address 127.0.0.3 --limit "mtu=${ends#* }" transfer_client 127.0.0.2 7471
+			finish server
+		done
+	done
+}
+
+test_a_card_may_have_no_reads() {
+	for kind in roce iwarp; do
+		expect_status 2 nohca run --private --device $kind --limit max_sge_rd=0 mistake none
+		expect_match err.log '^read: '
+	done
+}
+
 test_a_card_is_copied() {
 	shows --like cards.txt -- max_mr_size=0x10000000 max_qp=500 max_qp_wr=1000 max_sge=3 \
 		max_sge_rd=2 max_cq=600 max_cqe=7000 max_mr=800 max_pd=90 max_qp_rd_atom=4 \
