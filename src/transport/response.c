@@ -1,10 +1,13 @@
 /* What an RC responder sends: read data, atomic results, and after those the ACK or NAK. */
 #include "transport/responder.h"
 
+#include <assert.h>
+
 #include "transport/receive.h"
 
 static uint32_t ring_size(void)
 {
+	assert(device_limits_max.max_qp_rd_atom);
 	return device_limits_max.max_qp_rd_atom;
 }
 

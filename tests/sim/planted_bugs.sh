@@ -15,7 +15,7 @@ compile() {
 	"${CC:-cc}" -std=gnu11 -D_GNU_SOURCE -O1 -Isrc -Itests -c "$1" -o "${1//\//_}.o"
 }
 
-for source in src/base/{device_info,object,timer}.c src/wire/{mad,cm_*,mpa_frame}.c src/cm/*.c src/cm/*/*.c \
+for source in src/base/{device_info,object,timer}.c src/wire/{mad,cm_*,mpa_frame,layout,sa}.c src/cm/*.c src/cm/*/*.c \
 	tests/sim/{sim,host,tcp,programs,checks,model,moves,fingerprint,inert,explore,searches,arena}.c; do
 	compile "$source"
 done

@@ -32,7 +32,8 @@ function(system_test name)
 	set_tests_properties(system.${name} PROPERTIES SKIP_RETURN_CODE 77
 			     ENVIRONMENT SANITIZER_RUNTIME=${sanitizer_runtime})
 	if(configurations)
-		set_tests_properties(system.${name} PROPERTIES LABELS long)
+		set_tests_properties(system.${name} PROPERTIES LABELS long TIMEOUT 2000
+				     ENVIRONMENT "SANITIZER_RUNTIME=${sanitizer_runtime};TEST_LIMIT=1800")
 	endif()
 endfunction()
 

@@ -353,8 +353,7 @@ static int send_to_self_in_the_parents_pd(void)
 	struct ibv_qp *qp = init.send_cq ? ibv_create_qp(near->pd, &init) : NULL;
 	struct ibv_mr *mr = ibv_reg_mr(near->pd, near->memory, 16, IBV_ACCESS_LOCAL_WRITE);
 
-	near->attr.rq_psn = near->attr.sq_psn;
-	if (!qp || !mr || bring_up(qp, near->attr, qp->qp_num))
+	if (!qp || !mr || connect_to_itself(near, qp))
 		return 2;
 
 	struct ibv_sge room = { (uintptr_t)near->memory + 8, 8, mr->lkey };
