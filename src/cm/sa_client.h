@@ -3,8 +3,8 @@
  * only MADs, to whichever manager the port names at that moment.
  *
  * A transaction id is used for one request and its repeats, and never again. So an answer that is
- * late, or whose request was cancelled, matches nothing. No callback comes from inside a call to
- * this header, and a callback may make any call.
+ * late, or whose request was cancelled, matches nothing, and at most makes us ask the SA what
+ * holds. No callback comes from inside a call to this header, and a callback may make any call.
  */
 #pragma once
 

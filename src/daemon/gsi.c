@@ -101,14 +101,16 @@ int gsi_open(struct gsi *gsi, const struct node *node, struct cm_node *core)
 	struct subnet_port *port = node_port(node);
 	int error;
 
-	*gsi = (struct gsi){ .port = subnet_port_table(port),
-			     .info = node->id.device,
-			     .cm = { .qpn = MAD_QPN,
-				     .mgmt_class = MAD_CLASS_CM,
-				     .class_version = CM_CLASS_VERSION,
-				     .methods = { MAD_METHOD_BIT(MAD_METHOD_SEND) },
-				     .receive = receive_cm },
-			     .sa = { .qpn = MAD_QPN, .receive = receive_sa } };
+	*gsi = (struct gsi){
+		.port = subnet_port_table(port),
+		.info = node->id.device,
+		.cm = { .qpn = MAD_QPN,
+			.mgmt_class = MAD_CLASS_CM,
+			.class_version = CM_CLASS_VERSION,
+			.methods = { MAD_METHOD_BIT(MAD_METHOD_SEND) },
+			.receive = receive_cm },
+		.sa = { .qpn = MAD_QPN, .takes_strays = true, .receive = receive_sa }
+	};
 	device_take_port_gid(&gsi->info, port_gid(gsi->port));
 	error = mad_agent_register(&gsi->cm, port);
 	if (error)

@@ -243,7 +243,8 @@ void mad_agent_deliver(struct mad_agent *agent, const struct mad_message *messag
 		request = mad_send_find(agent, &header, message->address.lid);
 		if (request) {
 			send_end(request);
-		} else if (!agent->takes_segments || !rmpp_is_active(message->bytes)) {
+		} else if (!agent->takes_strays &&
+			   (!agent->takes_segments || !rmpp_is_active(message->bytes))) {
 			agent->port->subnet->counters.dropped_unclaimed++;
 			return;
 		}

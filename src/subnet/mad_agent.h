@@ -47,6 +47,7 @@ struct mad_agent {
 	bool uses_rmpp;
 	/* It runs RMPP itself, so it is also sent responses that no request is waiting for. */
 	bool takes_segments;
+	bool takes_strays; /* responses that no request waits for */
 	/* `message` lasts for the call. */
 	void (*receive)(struct mad_agent *agent, const struct mad_message *message);
 	/* A message that it sent had no response, or its RMPP transfer failed. May be NULL. */

@@ -5,6 +5,8 @@
  *
  * After a reset the manager may or may not remember a membership: OpenSM does if it has missed a
  * flap. It logs the leave of one that it has forgotten as an error, so it is asked first.
+ * It is also asked after a stray answer, since a late copy of a request may have undone a newer
+ * one.
  */
 #include <errno.h>
 
@@ -28,7 +30,8 @@ struct group {
 	/* Join states: those that the SA has confirmed, and those that it may have taken unheard.
 	 */
 	uint8_t held, doubtful;
-	uint8_t former;		 /* those from before a reset */
+	uint8_t former;		 /* those from before a reset, or of a stray join */
+	bool is_suspect;	 /* a stray leave may have ended those that are held */
 	uint64_t inquiry_ns;	 /* when to ask about them */
 	enum mad_method method;	 /* of the request under way */
 	uint8_t asked;		 /* its join states */
@@ -178,11 +181,46 @@ static void serve(struct timer *turn)
 		serve_waiting(group, waiting);
 	} else if (states_unused(group)) {
 		ask_to_leave(group, states_unused(group));
-	} else if (group->former) {
+	} else if (group->former || (group->is_suspect && group->held)) {
 		inquire(group);
 	} else if (list_is_empty(&group->joined)) {
 		free_group(group);
 	}
+}
+
+/* A name that the SA has picked may be another group's by the time that we ask about it. */
+static bool has_lasting_name(const struct group *group)
+{
+	enum { SIGNATURE_OF_SA = 0xa01b };
+	const struct gid *mgid = &group->record.mgid;
+
+	return !gid_is_zero(mgid) && (mgid->raw[2] << 8 | mgid->raw[3]) != SIGNATURE_OF_SA;
+}
+
+/* A join under way starts afresh, since its answer may be from before the change. */
+static void reset(struct group *group)
+{
+	uint8_t asked = list_is_linked(&group->request.link) ? group->asked : 0;
+
+	if (has_lasting_name(group))
+		group->former |= group->held | group->doubtful | asked;
+	sa_request_stop(&group->request);
+	group->held = group->doubtful = 0;
+	group->is_suspect = false;
+	group->asker = NULL;
+	list_splice(&group->lost, &group->joined);
+}
+
+/* The SA has a record only if the port is in just the states that were asked about. */
+static void finish_inquiry(struct group *group, int status)
+{
+	if (!status)
+		group->doubtful |= group->former;
+	if (status != -EINVAL)
+		group->is_suspect = false;
+	else if (!group->former)
+		reset(group);
+	group->former = 0;
 }
 
 static void finish_request(struct sa_request *request, int status, const uint8_t *record)
@@ -193,10 +231,8 @@ static void finish_request(struct sa_request *request, int status, const uint8_t
 
 	group->asker = NULL;
 	serve_soon(group);
-	if (group->method == MAD_METHOD_GET) {
-		group->doubtful |= status ? 0 : group->former;
-		group->former = 0;
-	}
+	if (group->method == MAD_METHOD_GET)
+		finish_inquiry(group, status);
 	if (status == -ETIMEDOUT)
 		group->doubtful |= joining;
 	if (!status && joining) {
@@ -261,28 +297,6 @@ void sa_leave(struct sa_member *member)
 	serve_soon(group);
 }
 
-/* A name that the SA has picked may be another group's by the time that we ask about it. */
-static bool has_lasting_name(const struct group *group)
-{
-	enum { SIGNATURE_OF_SA = 0xa01b };
-	const struct gid *mgid = &group->record.mgid;
-
-	return !gid_is_zero(mgid) && (mgid->raw[2] << 8 | mgid->raw[3]) != SIGNATURE_OF_SA;
-}
-
-/* A join under way starts afresh, since its answer may be from before the change. */
-static void reset(struct group *group)
-{
-	uint8_t asked = list_is_linked(&group->request.link) ? group->asked : 0;
-
-	if (has_lasting_name(group))
-		group->former |= group->held | group->doubtful | asked;
-	sa_request_stop(&group->request);
-	group->held = group->doubtful = 0;
-	group->asker = NULL;
-	list_splice(&group->lost, &group->joined);
-}
-
 void sa_groups_reset(struct cm_adapter *adapter)
 {
 	list_for_each(group, &adapter->sa.groups, struct group, link)
@@ -304,6 +318,26 @@ void sa_groups_follow_pkeys(struct cm_adapter *adapter)
 		if (group->held && port_pkey_index(adapter->port, group->record.pkey) < 0)
 			reset(group);
 	sa_groups_resume(adapter);
+}
+
+void sa_groups_take_stray(struct cm_adapter *adapter, const struct mad_header *header,
+			  const uint8_t *record)
+{
+	const struct member_record done = member_record_decode(record);
+	struct group *group = find_or_make_group(adapter, &done.mgid);
+
+	if (!group)
+		return;
+	serve_soon(group);
+	if (header->method == mad_response_method(MAD_METHOD_DELETE))
+		group->is_suspect = true;
+	else if (done.join_state & ~(group->held | group->former) && has_lasting_name(group))
+		group->former |= done.join_state & ~group->held;
+	else
+		return;
+	if (group->method == MAD_METHOD_GET)
+		sa_request_stop(&group->request);
+	group->inquiry_ns = cm_now_ns(adapter->node) + REJOIN_NS;
 }
 
 void sa_groups_forget(struct cm_adapter *adapter)

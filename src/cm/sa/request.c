@@ -99,6 +99,8 @@ void cm_adapter_receive_from_sa(struct cm_adapter *adapter, const uint8_t mad[MA
 			return;
 		}
 	}
+	if (header.attribute == SA_MEMBER_RECORD && !header.status)
+		sa_groups_take_stray(adapter, &header, mad + SA_DATA_OFFSET);
 	cm_remark(adapter->node, CM_COUNT_UNEXPECTED, "SA answer", 0);
 }
 

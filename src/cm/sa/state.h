@@ -33,6 +33,9 @@ void sa_request_stop(struct sa_request *request);
 void sa_groups_reset(struct cm_adapter *adapter);
 /* The same for the groups of partitions that the port is no longer in. */
 void sa_groups_follow_pkeys(struct cm_adapter *adapter);
+/* An answer that no request waits for says that the SA has done a join or a leave. */
+void sa_groups_take_stray(struct cm_adapter *adapter, const struct mad_header *header,
+			  const uint8_t *record);
 /* The manager can be reached again. */
 void sa_groups_resume(struct cm_adapter *adapter);
 /* Sends nothing. Every member has left. */

@@ -447,6 +447,38 @@ TEST(a_name_that_the_sa_gives_again_is_not_left_for_its_first_group)
 	leave_last(&user, JOIN_FULL);
 }
 
+TEST(a_late_copy_of_a_join_is_undone)
+{
+	struct user user;
+
+	join_first(&user);
+	answer(rig.sent[0], 0, 0);
+	pass_ms(10000);
+	leave_last(&user, JOIN_FULL);
+	answer(rig.sent[0], 0, 0);
+	pass_ms(1000);
+	answer(expect_membership(MAD_METHOD_GET, JOIN_FULL), 0, 0);
+	answer(expect_membership(MAD_METHOD_DELETE, JOIN_FULL), 0, 0);
+}
+
+TEST(a_late_copy_of_a_leave_ends_a_membership_only_if_the_sa_says_so)
+{
+	struct user user;
+
+	join_first(&user);
+	leave_last(&user, JOIN_FULL);
+	join_first(&user);
+	answer(rig.sent[1], 0, 0);
+	pass_ms(1000);
+	answer(expect_membership(MAD_METHOD_GET, JOIN_FULL), 0, 0);
+	assert_int_equal(user.status, 0);
+	answer(rig.sent[1], 0, 0);
+	pass_ms(1000);
+	answer(expect_membership(MAD_METHOD_GET, JOIN_FULL), SA_STATUS_NO_RECORDS, 0);
+	assert_int_equal(user.status, -ENETRESET);
+	pass_ms(10000);
+}
+
 TEST(a_membership_ends_with_its_partition)
 {
 	struct user user;
@@ -515,6 +547,8 @@ int main(void)
 		CASE(a_leave_that_a_flap_has_cut_short_is_made_up_for),
 		CASE(a_new_join_neither_waits_for_that_question_nor_is_left_by_its_answer),
 		CASE(a_name_that_the_sa_gives_again_is_not_left_for_its_first_group),
+		CASE(a_late_copy_of_a_join_is_undone),
+		CASE(a_late_copy_of_a_leave_ends_a_membership_only_if_the_sa_says_so),
 		CASE(a_membership_ends_with_its_partition),
 		CASE(a_callback_may_make_another_member_leave),
 		CASE(a_group_that_the_sa_has_named_is_shared_and_left_by_that_name),
