@@ -62,7 +62,7 @@ test_the_deb_depends_on_what_it_needs() {
 	dpkg_under root --install packed/nohca_*.deb
 	expect_transfer root/usr
 	expect_equal "$(dpkg-deb --field packed/nohca_*.deb Depends | tr , '\n' | awk '{ print $1 }' | sort)" \
-		"$(packages_needed_by root/usr/{bin,lib/nohca,libexec/nohca}/*)"
+		"$(packages_needed_by root/usr/{bin,libexec/nohca}/* root/usr/lib/nohca/{,check/}*.so*)"
 	dpkg_under root --purge nohca
 	expect_equal "$(find root -name 'nohca*')" ''
 }
