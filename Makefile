@@ -47,6 +47,14 @@ conformance:
 	$(call build_with,-DNOHCA_TESTS=ON)
 	@tests/conformance/run $(BUILD) $(if $(SHORT),--short) '$(ONLY)'
 
+.PHONY: fuzz
+DURATION ?= 600
+fuzz:
+	@scripts/setup build test fuzz
+	@cmake -S . -B $(BUILD)-fuzz --log-level=WARNING -DCMAKE_C_COMPILER=clang \
+		-DNOHCA_SANITIZE=address,undefined,fuzzer-no-link $(CMAKE_FLAGS) >/dev/null
+	@tests/fuzz/run $(BUILD)-fuzz '$(DURATION)' '$(ONLY)'
+
 bench:
 	@scripts/setup build demo test interop bench
 	$(call build_with,-DNOHCA_TESTS=ON)
@@ -96,4 +104,4 @@ format:
 	@scripts/lint --format
 
 clean:
-	rm -rf $(BUILD)
+	rm -rf $(BUILD) $(BUILD)-fuzz
