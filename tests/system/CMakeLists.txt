@@ -84,6 +84,7 @@ target_link_libraries(tool_cm_close system_cm)
 target_link_libraries(tool_cm_rules system_cm)
 
 target_link_libraries(tool_table_cases system_verbs)
+target_link_libraries(tool_huge_region system_verbs)
 target_link_libraries(tool_route_cases system_cm)
 target_link_libraries(tool_umad_cases ibumad)
 

@@ -1,0 +1,198 @@
+/*
+ * crowd SCENE N: forks processes that make many connections, all on one node. What a scene has
+ * measured is printed as lines of a name and a figure.
+ *
+ *   alone    one process holds both ends of N connections
+ *   mesh     N processes are connected all to all
+ *   cost     two processes add N connections to a few: the time and memory for each
+ *   churn    two processes make and end N connections: how many a second
+ *   orphans  two processes hold N connections, say so, and expect the daemon to be killed
+ */
+#include "ends.h"
+#include "resident.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { CLIENT, SERVER, MOST_MEMBERS = 512, MOST_CONNECTIONS = 1000000 };
+
+static struct {
+	pthread_barrier_t barrier;
+	uint16_t ports[MOST_MEMBERS];
+	pid_t pids[MOST_MEMBERS];
+} * shared;
+
+static struct ends ends;
+static uint32_t me;
+
+static void meet(void)
+{
+	pthread_barrier_wait(&shared->barrier);
+}
+
+static void open_ends(uint32_t room)
+{
+	shared->pids[me] = getpid();
+	shared->ports[me] = ends_open(&ends, room);
+	meet();
+}
+
+static double seconds(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+/* The client adds `count` connections, and both wait until `counter` says that they are done. */
+static double connect_pair(uint32_t count, const uint32_t *counter)
+{
+	const uint32_t goal = *counter + count;
+	const double begin = seconds();
+
+	for (uint32_t i = 0; i < count && me == CLIENT; i++)
+		ends_dial(&ends, shared->ports[SERVER]);
+	ends_await(&ends, counter, goal);
+	meet();
+	return seconds() - begin;
+}
+
+static void exchange(void)
+{
+	ends_exchange(&ends);
+	meet();
+}
+
+static void alone(uint32_t count)
+{
+	open_ends(2 * count);
+	for (uint32_t i = 0; i < count; i++)
+		ends_dial(&ends, shared->ports[me]);
+	ends_await(&ends, &ends.established, 2 * count);
+	exchange();
+	ends_hang_up(&ends);
+}
+
+static void mesh(uint32_t members)
+{
+	open_ends(members - 1);
+	for (uint32_t other = 0; other < me; other++)
+		ends_dial(&ends, shared->ports[other]);
+	ends_await(&ends, &ends.established, members - 1);
+	meet();
+	exchange();
+	ends_hang_up(&ends);
+}
+
+/* Of both processes and the daemon. Only the client gets the figure. */
+static long total_kib(void)
+{
+	long kib = 0;
+
+	if (me == CLIENT)
+		kib = daemon_resident_kib() + resident_kib(shared->pids[CLIENT]) +
+		      resident_kib(shared->pids[SERVER]);
+	meet();
+	return kib;
+}
+
+/* The first few take what is paid once, which would flatter the ratio of two sizes. */
+static void cost(uint32_t count)
+{
+	open_ends(AT_A_TIME + count);
+	connect_pair(AT_A_TIME, &ends.established);
+
+	const long before = total_kib();
+	const double time = connect_pair(count, &ends.established);
+
+	/* Queues that have never been used may not be resident yet. */
+	exchange();
+
+	const long after = total_kib();
+
+	if (me == CLIENT)
+		printf("us %.1f\nKiB %.2f\n", time * 1e6 / count, (double)(after - before) / count);
+	ends_hang_up(&ends);
+}
+
+static void churn(uint32_t count)
+{
+	ends.brief = true;
+	open_ends(count);
+
+	const double time = connect_pair(count, &ends.closed);
+
+	must(ends.established == count);
+	if (me == CLIENT)
+		printf("1/s %.0f\n", count / time);
+}
+
+static void orphans(uint32_t count)
+{
+	open_ends(count);
+	connect_pair(count, &ends.established);
+	if (me == CLIENT)
+		puts("connected");
+	fflush(stdout);
+	ends_expect_removal(&ends);
+}
+
+/* The first member to fail ends this process, and with it the others. */
+static void play(void (*scene)(uint32_t), uint32_t size, uint32_t members)
+{
+	pthread_barrierattr_t attr;
+	int status;
+
+	must(members <= MOST_MEMBERS);
+	shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1,
+		      0);
+	must(shared != MAP_FAILED);
+	pthread_barrierattr_init(&attr);
+	pthread_barrierattr_setpshared(&attr, PTHREAD_PROCESS_SHARED);
+	must(!pthread_barrier_init(&shared->barrier, &attr, members));
+	for (me = 0; me < members; me++) {
+		const pid_t child = fork();
+
+		must(child >= 0);
+		if (child)
+			continue;
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+		scene(size);
+		meet();
+		ends_close(&ends);
+		return;
+	}
+	while (wait(&status) > 0)
+		if (status)
+			errx(EXIT_FAILURE, "a process ended with the wait status %#x", status);
+}
+
+int main(int argc, char **argv)
+{
+	const uint32_t size = argc == 3 ? strtoul(argv[2], NULL, 10) : 0;
+	const struct {
+		const char *name;
+		void (*scene)(uint32_t);
+		uint32_t members;
+	} scenes[] = {
+		{ "alone", alone, 1 }, { "mesh", mesh, size },	  { "cost", cost, 2 },
+		{ "churn", churn, 2 }, { "orphans", orphans, 2 },
+	};
+
+	for (size_t i = 0; size > 1 && size <= MOST_CONNECTIONS && i < ARRAY_SIZE(scenes); i++) {
+		if (strcmp(argv[1], scenes[i].name) == 0) {
+			play(scenes[i].scene, size, scenes[i].members);
+			return 0;
+		}
+	}
+	fputs("usage: crowd alone|mesh|cost|churn|orphans N\n", stderr);
+	return 2;
+}
