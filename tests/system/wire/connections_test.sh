@@ -40,8 +40,8 @@ test_a_rule_names_another_host_by_its_address() {
 
 test_a_capture_has_both_directions() {
 	rping_across fd09::1 64 --pcap server.pcap
-	expect_equal "$(tshark -r server.pcap -c 3 -T fields -e ipv6.src -e infiniband.mad.attributeid \
-		2>tshark.log | xargs)" 'fd09::2 0x0010 fd09::1 0x0013 fd09::2 0x0014'
+	expect_equal "$(tshark -r server.pcap -Y infiniband.mad -T fields -e ipv6.src -e infiniband.mad.attributeid \
+		2>tshark.log | sed -n 1,3p | xargs)" 'fd09::2 0x0010 fd09::1 0x0013 fd09::2 0x0014'
 }
 
 test_rules_and_captures_reach_data_in_both_directions() {
