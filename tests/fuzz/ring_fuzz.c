@@ -1,4 +1,6 @@
 /* The slots of a shared-memory ring, for an RC QP. A slot with an odd stamp lets time pass. */
+#include <stdlib.h>
+
 #include "fuzz.h"
 #include "link/shm_peer.h"
 #include "victim.h"
@@ -15,15 +17,17 @@ void __wrap_hca_receive(struct hca *hca, struct link *link, const struct train *
 
 void fuzz_one(struct reader input)
 {
-	static struct ring ring;
+	/* On the heap, since ASan guards no variable that is aligned to a page. */
+	struct ring *ring = aligned_alloc(_Alignof(struct ring), sizeof *ring);
 	struct wire *wire = wire_create(1, 0);
 	struct shm_port port = { .hca = &wire->b.hca };
-	struct shm_peer peer = { .in = &ring, .port = &port };
+	struct shm_peer peer = { .in = ring, .port = &port };
 
-	memset(ring.slots, 0, sizeof ring.slots);
+	assert(ring);
+	memset(ring, 0, offsetof(struct ring, data));
 	victim_post(&wire->b);
 	while (input.left >= sizeof(struct slot)) {
-		struct slot *slot = &ring.slots[peer.taken % RING_SLOTS];
+		struct slot *slot = &ring->slots[peer.taken % RING_SLOTS];
 		uint32_t count = peer.taken + 1;
 
 		read_bytes(&input, slot, sizeof *slot);
@@ -35,6 +39,7 @@ void fuzz_one(struct reader input)
 		victim_go_on(&wire->b, time_passes);
 	}
 	wire_destroy(wire);
+	free(ring);
 }
 
 static void add_slot(const struct packet *sent)
