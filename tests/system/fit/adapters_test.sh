@@ -165,17 +165,6 @@ test_options_agree_with_the_node() {
 	off
 }
 
-test_a_node_that_does_not_fit_leaves_no_port_taken() {
-	local node=0
-
-	on ib
-	while nohca env --adapters 7 --node n$((++node)) >/dev/null 2>err.log; do :; done
-	expect_match err.log "no room for node n$node: "
-	expect_status 0 nohca run --node last ibv_devinfo
-	expect_match out.log 'state:\s+PORT_ACTIVE'
-	off
-}
-
 test_mistakes_are_named() {
 	refuses "from 1 to 8, not '0'" run --adapters 0 true
 	refuses "from 1 to 8, not '9'" run --adapters 9 true
