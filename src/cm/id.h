@@ -192,5 +192,8 @@ void cm_node_each_id(const struct cm_node *node,
 /* Whether an id listens on that port, in any port space. */
 bool cm_node_listens_on(const struct cm_node *node, uint16_t port);
 
+/* Whether an id has that port in the TCP port space. */
+bool cm_node_binds(const struct cm_node *node, uint16_t port);
+
 /* "CONNECT_REQUEST". */
 const char *cm_event_name(enum cm_event_type type);

@@ -56,8 +56,9 @@ static bool hold(const struct held_request *draft, const struct cm_mad *mad)
 		return false;
 
 	uint16_t port = (uint16_t)(is_req ? mad->req.service_id : mad->sidr_req.service_id);
+	const struct cm_station *host = cm_station_of(draft->to->node->first);
 
-	if (!cm_station_of(draft->to->node->first)->requests_on_port[port] ||
+	if (!(host->requests_on_port[port] || cm_node_binds(host->core, port)) ||
 	    cm_adapter_recipient(draft->to->adapter, mad))
 		return false;
 

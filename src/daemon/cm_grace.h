@@ -1,10 +1,11 @@
 /*
  * A grace for servers that listen again. Some programs, perftest among them, close their listener,
  * tell the client over a first connection to make another, and only then listen again. On a real
- * network they win that race because resolving an address takes the client milliseconds.
+ * network they win that race because resolving an address takes the client milliseconds. qperf
+ * likewise tells its port between binding and listening.
  *
- * So a REQ for a port that has no listener, but still has an id that an earlier one brought, sets
- * out only when something listens there, or after a second. To both sides that is a slow wire.
+ * So a REQ for a port that has no listener, but is bound or has an id that an earlier one brought,
+ * sets out only when something listens there, or after a second. To both sides that is a slow wire.
  */
 #pragma once
 

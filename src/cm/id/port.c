@@ -190,3 +190,8 @@ bool cm_node_listens_on(const struct cm_node *node, uint16_t number)
 	}
 	return false;
 }
+
+bool cm_node_binds(const struct cm_node *node, uint16_t number)
+{
+	return cm_node_find_port(node, CM_SPACE_TCP, number) != NULL;
+}

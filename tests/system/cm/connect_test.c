@@ -194,6 +194,23 @@ static void a_server_with_a_connection_gets_time_to_listen_again(void **state)
 	pair_close(&pair);
 }
 
+static void a_server_that_has_bound_gets_time_to_listen(void **state)
+{
+	struct pair pair = pair_connected(LOOPBACK);
+	struct rdma_cm_id *late = new_id(pair.server_channel, RDMA_PS_TCP), *client, *served;
+
+	(void)state;
+	expect_ok(rdma_bind_addr(late, address(LOOPBACK, 0)));
+	client = new_client(pair.client_channel, RDMA_PS_TCP, LOOPBACK, port_of(late));
+	expect_ok(rdma_connect(client, fresh_param()));
+	expect_ok(rdma_listen(late, 0));
+	served = expect_request(pair.server_channel);
+	destroy(&client);
+	destroy(&served);
+	destroy(&late);
+	pair_close(&pair);
+}
+
 static void a_client_that_gave_up_does_not_haunt_the_next_listener(void **state)
 {
 	struct pair pair = pair_connected(LOOPBACK);
@@ -391,6 +408,7 @@ int main(void)
 		cmocka_unit_test(accepting_fails_once_the_client_has_given_up),
 		cmocka_unit_test(a_listener_takes_only_its_unread_requests_with_it),
 		cmocka_unit_test(a_server_with_a_connection_gets_time_to_listen_again),
+		cmocka_unit_test(a_server_that_has_bound_gets_time_to_listen),
 		cmocka_unit_test(a_client_that_gave_up_does_not_haunt_the_next_listener),
 		cmocka_unit_test(a_port_without_connections_refuses_at_once),
 		cmocka_unit_test(an_id_without_a_qp_establishes_by_hand),
