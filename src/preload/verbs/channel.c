@@ -14,11 +14,13 @@ static const struct object_type channel_object_type = { "completion channel",
 
 static int destroy_channel(struct handle *handle, bool forced)
 {
-	struct channel *channel = container_of(handle, struct face_comp_channel, handle)->channel;
+	struct face_comp_channel *face = container_of(handle, struct face_comp_channel, handle);
+	struct channel *channel = face->channel;
 
 	(void)forced;
 	if (object_has_children(&channel->object))
 		return -EBUSY;
+	face->channel = NULL;
 	event_queue_close(&channel->events);
 	object_destroy(&channel->object);
 	return 0;
@@ -101,7 +103,7 @@ EXPORT int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq
 	pthread_testcancel();
 	adapter_enter(adapter);
 
-	int error = event_queue_take(&face->channel->events, &event);
+	int error = face->channel ? event_queue_take(&face->channel->events, &event) : -EBADF;
 
 	adapter_leave(adapter);
 	if (error)

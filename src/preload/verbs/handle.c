@@ -38,10 +38,24 @@ COLD int verb_failed(const char *verb, const struct handle *handle, int error)
 	return errno = result;
 }
 
+/*
+ * Programs, rping among them, destroy a channel while a thread is on its way to wait there. On a
+ * card that thread gets EBADF. So the last few channels are kept for it to find.
+ */
+static void *retire_channel(void *allocation)
+{
+	static void *_Atomic retired[16];
+	static atomic_uint next;
+
+	return atomic_exchange(&retired[next++ % ARRAY_SIZE(retired)], allocation);
+}
+
 static void release(struct handle *handle)
 {
+	void *allocation = allocation_of(handle);
+
 	CHECK(freed, handle);
-	free(allocation_of(handle));
+	free(handle->type->kind == HANDLE_CHANNEL ? retire_channel(allocation) : allocation);
 }
 
 static int failure_at(struct adapter *adapter, enum tap_point point)

@@ -290,6 +290,17 @@ TEST(unread_events_vanish_with_their_qp)
 	assert_false(is_readable(near->context->async_fd, 0));
 }
 
+TEST(a_thread_that_comes_too_late_to_a_channel_is_turned_away)
+{
+	struct ibv_comp_channel *channel = ibv_create_comp_channel(near->context);
+	struct ibv_cq *cq;
+	void *context;
+
+	assert_ok(ibv_destroy_comp_channel(channel));
+	assert_int_equal(ibv_get_cq_event(channel, &cq, &context), -1);
+	assert_int_equal(errno, EBADF);
+}
+
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
@@ -309,6 +320,7 @@ int main(int argc, char **argv)
 		PAIR_TEST(unread_events_vanish_with_their_cq_which_keeps_the_channel_busy),
 		PAIR_TEST(destroying_a_qp_waits_until_its_events_are_acknowledged),
 		PAIR_TEST(unread_events_vanish_with_their_qp),
+		PAIR_TEST(a_thread_that_comes_too_late_to_a_channel_is_turned_away),
 	};
 
 	return run_pair_tests(tests, ARRAY_SIZE(tests), EVERYWHERE | DIRECT_OR_RING, argc, argv);
