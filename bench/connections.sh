@@ -4,8 +4,10 @@
 #   us    the time for each, from creating the id until it is established
 #   KiB   the resident memory for each: both ends, with used queues of 16 entries, and the daemon
 #   1/s   whole connections (resolve, create a QP, connect, disconnect, destroy) a second
+#
+# "beside" is the one-way time of 8 bytes on one of that many connections, which share a CQ.
 
-# sample_crowd cost|churn CONNECTIONS UNIT
+# sample_crowd cost|churn|beside CONNECTIONS UNIT
 # shellcheck disable=SC2154 # $build is bench/run's
 sample_crowd() {
 	PATH=$build:$PATH timeout --foreground "$PATIENCE" "$build/nohca" run --private -- \

@@ -29,7 +29,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { SMALL = 8, CALL = 256, BLOCK = 65536, IN_FLIGHT = 8 };
+enum { SMALL = 8, CALL = 256, BLOCK = 65536, IN_FLIGHT = 8, BLOCKS_IN_MIB = 16 };
 enum { PAYLOAD = 4096, SEGMENT = PAYLOAD + 16, SEGMENTS = 15, TRAIN = SEGMENT * SEGMENTS };
 enum { MAX_SAMPLES = 1 << 20, BATCH = 32, TIME_LIMIT_S = 20 };
 static const uint64_t RUN_NS = 400 * NS_PER_MS;
@@ -39,7 +39,8 @@ static struct in_addr addresses[2];
 static int namespaces[2] = { -1, -1 };
 
 /* The state of one floor. Each runs in a new process, so all of this starts from zero. */
-static _Alignas(4096) char buffer[BLOCK];
+static _Alignas(4096) char buffer[BLOCKS_IN_MIB * BLOCK];
+static size_t ring_blocks = 1; /* of the buffer, which the two ends of a ring go through */
 static volatile unsigned char target[SMALL];
 static struct shared {
 	_Alignas(128) atomic_ulong ping;
@@ -95,7 +96,7 @@ static void ring_put(void)
 {
 	while (steps - shared->pong == IN_FLIGHT) {
 	}
-	memcpy(shared->ring[steps % IN_FLIGHT], buffer, BLOCK);
+	memcpy(shared->ring[steps % IN_FLIGHT], buffer + steps % ring_blocks * BLOCK, BLOCK);
 	publish(&shared->ping, ++steps);
 }
 
@@ -103,8 +104,21 @@ static void ring_take(void)
 {
 	while (shared->ping == steps) {
 	}
-	memcpy(buffer, shared->ring[steps % IN_FLIGHT], BLOCK);
+	memcpy(buffer + steps % ring_blocks * BLOCK, shared->ring[steps % IN_FLIGHT], BLOCK);
 	publish(&shared->pong, ++steps);
+}
+
+static void use_whole_buffer(void)
+{
+	ring_blocks = BLOCKS_IN_MIB;
+}
+
+static void fetch_small(void)
+{
+	unsigned char message[SMALL];
+	struct iovec to = { message, SMALL }, from = { (void *)target, SMALL };
+
+	must(process_vm_readv(other_end, &to, 1, &from, 1, 0) == SMALL, "process_vm_readv");
 }
 
 static void place_block(void)
@@ -399,11 +413,14 @@ static const struct floor {
 } floors[] = {
 	{ "shm_latency", "us", median_us, 0.5, shm_ping, shm_pong, NULL },
 	{ "cross_process_latency", "us", median_us, 0.5, place_ping, place_pong, NULL },
+	{ "cross_process_read", "us", median_us, 1, fetch_small, stay_idle, NULL },
 	{ "udp_latency", "us", median_us, 0.5, socket_ping, socket_pong, open_udp },
 	{ "tcp_latency", "us", median_us, 0.5, socket_ping, socket_pong, open_tcp },
-	{ "unix_call", "us", median_us, 1, call, answer, open_unix },
+	{ "half_unix_call", "us", median_us, 0.5, call, answer, open_unix },
 	{ "one_copy", "GB/s", per_second, BLOCK / 1e9, copy_block, stay_idle, NULL },
 	{ "two_copy_ring", "GB/s", per_second, BLOCK / 1e9, ring_put, ring_take, NULL },
+	{ "two_copy_ring_1m", "GB/s", per_second, BLOCK / 1e9, ring_put, ring_take,
+	  use_whole_buffer },
 	{ "cross_process_write", "GB/s", per_second, BLOCK / 1e9, place_block, stay_idle, NULL },
 	{ "udp_stream", "GB/s", per_second, PAYLOAD / 1e9 * SEGMENTS, send_train, take_train,
 	  open_udp_trains },
@@ -440,6 +457,7 @@ static void measure(const struct floor *floor)
 		      0);
 	must(shared != MAP_FAILED, "mmap");
 	memset(buffer, 1, sizeof(buffer));
+	target[0] = 1;
 	if (floor->prepare)
 		floor->prepare();
 	other_end = fork();

@@ -54,5 +54,5 @@ sample_guest() {
 		"$port" "$address" "${launcher[@]}" "${command[@]}" "${options[@]}" >client.log 2>&1 ||
 		fail "perftest failed in the guest"
 	expect_match client.log "Device +: $device"
-	perftest_figure "$2"
+	perftest_figure
 }

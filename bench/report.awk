@@ -30,7 +30,7 @@ function verdict(ratio, target,    bound) {
 }
 
 BEGIN {
-	printf "%-22s %8s %-5s %8s %8s %2s %7s %-17s %s\n",
+	printf "%-22s %8s %-5s %8s %8s %2s %7s %-21s %s\n",
 	       "row", "median", "", "least", "most", "n", "ratio", "to", "target"
 }
 
@@ -50,7 +50,7 @@ FNR == NR {
 	printf "%-22s %8.3f %-5s %8.3f %8.3f %2d", $1, middle, $2, values[1], values[count], count
 	if ((count = collect(values, $1, $3))) {
 		ratio = median(values, count)
-		printf " %7.2f %s", ratio, $4 == "-" ? $3 : sprintf("%-17s %-5s %s", $3, $4, verdict(ratio, $4))
+		printf " %7.2f %s", ratio, $4 == "-" ? $3 : sprintf("%-21s %-6s %s", $3, $4, verdict(ratio, $4))
 	}
 	printf "\n"
 }

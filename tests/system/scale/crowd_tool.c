@@ -6,6 +6,7 @@
  *   mesh     N processes are connected all to all
  *   cost     two processes add N connections to a few: the time and memory for each
  *   churn    two processes make and end N connections: how many a second
+ *   beside   two processes use one of N connections: the time of a message
  *   orphans  two processes hold N connections, say so, and expect the daemon to be killed
  */
 #include "ends.h"
@@ -135,6 +136,20 @@ static void churn(uint32_t count)
 		printf("1/s %.0f\n", count / time);
 }
 
+static void beside(uint32_t count)
+{
+	enum { ROUNDS = 1000000 };
+
+	open_ends(count);
+	connect_pair(count, &ends.established);
+
+	const double begin = seconds();
+
+	ends_ping_pong(&ends, ROUNDS);
+	if (me == CLIENT)
+		printf("us %.3f\n", (seconds() - begin) * 1e6 / ROUNDS / 2);
+}
+
 static void orphans(uint32_t count)
 {
 	open_ends(count);
@@ -183,16 +198,16 @@ int main(int argc, char **argv)
 		void (*scene)(uint32_t);
 		uint32_t members;
 	} scenes[] = {
-		{ "alone", alone, 1 }, { "mesh", mesh, size },	  { "cost", cost, 2 },
-		{ "churn", churn, 2 }, { "orphans", orphans, 2 },
+		{ "alone", alone, 1 }, { "mesh", mesh, size },	{ "cost", cost, 2 },
+		{ "churn", churn, 2 }, { "beside", beside, 2 }, { "orphans", orphans, 2 },
 	};
 
-	for (size_t i = 0; size > 1 && size <= MOST_CONNECTIONS && i < ARRAY_SIZE(scenes); i++) {
+	for (size_t i = 0; size > 0 && size <= MOST_CONNECTIONS && i < ARRAY_SIZE(scenes); i++) {
 		if (strcmp(argv[1], scenes[i].name) == 0) {
 			play(scenes[i].scene, size, scenes[i].members);
 			return 0;
 		}
 	}
-	fputs("usage: crowd alone|mesh|cost|churn|orphans N\n", stderr);
+	fputs("usage: crowd alone|mesh|cost|churn|beside|orphans N\n", stderr);
 	return 2;
 }

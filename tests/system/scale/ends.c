@@ -63,6 +63,26 @@ static struct end *new_end(struct ends *ends, uint64_t name)
 	return &ends->all[ends->count++];
 }
 
+static void post_receive(struct ends *ends, struct end *end, int place)
+{
+	struct ibv_sge sge = { (uintptr_t)&end->inbox[place], sizeof(uint64_t), ends->mr->lkey };
+	struct ibv_recv_wr wr = { end - ends->all, NULL, &sge, 1 }, *bad;
+
+	must(!ibv_post_recv(end->id->qp, &wr, &bad));
+}
+
+static void post_word(struct ends *ends, struct end *end, uint64_t word)
+{
+	struct ibv_sge sge = { (uintptr_t)&word, sizeof word, 0 };
+	struct ibv_send_wr *bad, wr = { .wr_id = end - ends->all,
+					.sg_list = &sge,
+					.num_sge = 1,
+					.opcode = IBV_WR_SEND,
+					.send_flags = IBV_SEND_INLINE };
+
+	must(!ibv_post_send(end->id->qp, &wr, &bad));
+}
+
 static void add_qp(struct ends *ends, struct end *end)
 {
 	struct ibv_qp_init_attr attr = {
@@ -74,13 +94,8 @@ static void add_qp(struct ends *ends, struct end *end)
 	};
 
 	must(!rdma_create_qp(end->id, ends->pd, &attr));
-	for (int i = 0; i < QUEUE_DEPTH && !ends->brief; i++) {
-		struct ibv_sge sge = { (uintptr_t)&end->inbox[i], sizeof(uint64_t),
-				       ends->mr->lkey };
-		struct ibv_recv_wr wr = { end - ends->all, NULL, &sge, 1 }, *bad;
-
-		must(!ibv_post_recv(end->id->qp, &wr, &bad));
-	}
+	for (int i = 0; i < QUEUE_DEPTH && !ends->brief; i++)
+		post_receive(ends, end, i);
 }
 
 static struct rdma_conn_param *param_of(const struct end *end)
@@ -194,16 +209,9 @@ static struct ibv_wc next_completion(struct ends *ends, enum ibv_wc_status statu
 void ends_exchange(struct ends *ends)
 {
 	for (uint32_t i = 0; i < ends->count * QUEUE_DEPTH; i++) {
-		const struct end *end = &ends->all[i / QUEUE_DEPTH];
-		const uint64_t word = end->name + i % QUEUE_DEPTH;
-		struct ibv_sge sge = { (uintptr_t)&word, sizeof word, 0 };
-		struct ibv_send_wr *bad, wr = { .wr_id = i / QUEUE_DEPTH,
-						.sg_list = &sge,
-						.num_sge = 1,
-						.opcode = IBV_WR_SEND,
-						.send_flags = IBV_SEND_INLINE };
+		struct end *end = &ends->all[i / QUEUE_DEPTH];
 
-		must(!ibv_post_send(end->id->qp, &wr, &bad));
+		post_word(ends, end, end->name + i % QUEUE_DEPTH);
 	}
 	for (uint32_t i = 0; i < ends->count * 2 * QUEUE_DEPTH; i++) {
 		const struct ibv_wc wc = next_completion(ends, IBV_WC_SUCCESS);
@@ -217,6 +225,24 @@ void ends_exchange(struct ends *ends)
 	}
 	for (uint32_t i = 0; i < ends->count; i++)
 		must(ends->all[i].received == QUEUE_DEPTH);
+}
+
+void ends_ping_pong(struct ends *ends, uint32_t rounds)
+{
+	const bool serves = !ends->all->dialled;
+
+	for (uint32_t round = 0; round < rounds; round++) {
+		struct ibv_wc wc;
+
+		if (!serves)
+			post_word(ends, ends->all, round);
+		do
+			wc = next_completion(ends, IBV_WC_SUCCESS);
+		while (wc.opcode != IBV_WC_RECV);
+		if (serves)
+			post_word(ends, &ends->all[wc.wr_id], round);
+		post_receive(ends, &ends->all[wc.wr_id], 0);
+	}
 }
 
 void ends_hang_up(struct ends *ends)

@@ -50,6 +50,8 @@ void ends_dial(struct ends *ends, uint16_t port);
 void ends_await(struct ends *ends, const uint32_t *counter, uint32_t goal);
 /* Sends a full queue of messages on each connection, and checks those of the other ends. */
 void ends_exchange(struct ends *ends);
+/* Bounces a word on the first connection that was dialled, and leaves the others idle. */
+void ends_ping_pong(struct ends *ends, uint32_t rounds);
 /* Hangs up what this process has dialled, and waits until every end has gone. */
 void ends_hang_up(struct ends *ends);
 /* Expects a fatal device error, the removal of every id and the flush of every receive. */
