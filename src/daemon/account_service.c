@@ -11,9 +11,9 @@
 #include "control/account.h"
 #include "daemon/account.h"
 #include "daemon/adapter_endpoint.h"
-#include "daemon/cm_tap.h"
 #include "daemon/fabric.h"
 #include "daemon/service.h"
+#include "daemon/tap_service.h"
 
 static void run_ended(struct run *run)
 {
@@ -122,7 +122,7 @@ static void run_finishing(struct run *run)
 				 "operations", describe_operations(&account->counters),
 				 "error_completions", describe_failures(account),
 				 "connection_endings", account->endings, "connections",
-				 account->connections, "faults", cm_tap_describe_rules(run),
+				 account->connections, "faults", tap_describe_rules(run),
 				 "counters", counters_describe(&account->counters));
 	char *text = json_dumps(json, JSON_COMPACT);
 

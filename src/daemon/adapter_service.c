@@ -7,10 +7,10 @@
 #include "base/os.h"
 #include "base/shared_memory.h"
 #include "daemon/adapter_endpoint.h"
-#include "daemon/cm_tap.h"
 #include "daemon/fabric.h"
 #include "daemon/iw_host.h"
 #include "daemon/subnet_service.h"
+#include "daemon/tap_service.h"
 #include "transport/xrc_table.h"
 
 enum { FIRST_SLOT = 1, USABLE_SLOTS = QPN_SLOTS - 2 };
@@ -76,12 +76,12 @@ static void update_tap_points(const struct endpoint *endpoint)
 	const struct client *client = endpoint->client;
 
 	switchboard_of(client->node)->board->tap_points[endpoint->slot] =
-		cm_tap_points_of(client->run) | endpoint->peers_tap_points;
+		tap_points_of(client->run) | endpoint->peers_tap_points;
 }
 
 void adapters_update_taps(void)
 {
-	uint64_t anybodys = cm_tap_points_of_all();
+	uint64_t anybodys = tap_points_of_all();
 
 	list_for_each(client, &fabric.clients, struct client, in_fabric) {
 		if (!endpoint_of(client))
@@ -93,7 +93,7 @@ void adapters_update_taps(void)
 
 void adapter_tap_for_peer(struct client *adapter, const struct run *peer)
 {
-	endpoint_of(adapter)->peers_tap_points |= cm_tap_points_of(peer) & TAP_TRAFFIC;
+	endpoint_of(adapter)->peers_tap_points |= tap_points_of(peer) & TAP_TRAFFIC;
 	update_tap_points(endpoint_of(adapter));
 }
 
@@ -215,7 +215,7 @@ static void handle_attach(struct client *client, struct control_message *message
 		reply.subnet_port = subnet_port_number(port);
 		extra = fabric_tables_fd();
 	}
-	if (!cm_tap_given_seed(client->run, &reply.qpn_seed))
+	if (!tap_given_seed(client->run, &reply.qpn_seed))
 		reply.qpn_seed = os_random();
 	client_reply(client, &CONTROL_MESSAGE(message->type, &reply, .fd_count = extra < 0 ? 1 : 2,
 					      .fds = { switchboard_of(node)->board_fd, extra }));

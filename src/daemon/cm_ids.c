@@ -10,10 +10,10 @@
 
 #include "daemon/account.h"
 #include "daemon/cm_grace.h"
-#include "daemon/cm_tap.h"
 #include "daemon/fabric.h"
 #include "daemon/iw_host.h"
 #include "daemon/run.h"
+#include "daemon/tap_service.h"
 #include "daemon/wait.h"
 
 /* The context of a cm_id. client->state[SERVICE_CM] is the table. */
@@ -144,7 +144,7 @@ int cm_ids_request(void *context, struct cm_id *listener, struct cm_id *id,
 	entry->tally = &station->requests_on_port[port_of(listener)];
 	++*entry->tally;
 	account_event(&entry->accounted, entry->client, id, event);
-	cm_tap_event(entry->client, true, event);
+	tap_event(entry->client, true, event);
 	notify(entry, parent->key, event);
 	return 0;
 }
@@ -161,7 +161,7 @@ void cm_ids_event(void *context, struct cm_id *id, const struct cm_event *event)
 
 	(void)context;
 	account_event(&entry->accounted, entry->client, id, event);
-	cm_tap_event(entry->client, !cm_key_is_programs(entry->key), event);
+	tap_event(entry->client, !cm_key_is_programs(entry->key), event);
 	if (id == reply.id && !reply.update.has_event && may_come_in_reply(event->type)) {
 		reply.update.has_event = true;
 		reply.update.event = *event;

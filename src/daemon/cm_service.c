@@ -13,11 +13,11 @@
 #include "daemon/adapter_service.h"
 #include "daemon/cm_grace.h"
 #include "daemon/cm_second_try.h"
-#include "daemon/cm_tap.h"
 #include "daemon/cm_wire.h"
 #include "daemon/fabric.h"
 #include "daemon/iw_host.h"
 #include "daemon/run.h"
+#include "daemon/tap_service.h"
 
 /* For how long a peer may repeat a DREQ. */
 #define LINGER_NS (75 * NS_PER_S)
@@ -80,7 +80,7 @@ static void hold_qpn(void *context, struct cm_adapter *adapter, uint32_t qpn, bo
 
 static void trace(void *context, const struct cm_trace *step)
 {
-	cm_tap_step(((struct cm_station *)context)->node, step);
+	tap_step(((struct cm_station *)context)->node, step);
 }
 
 static const struct cm_host host = {

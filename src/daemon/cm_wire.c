@@ -8,9 +8,9 @@
 #include "daemon/cable.h"
 #include "daemon/cm_remote.h"
 #include "daemon/cm_second_try.h"
-#include "daemon/cm_tap.h"
 #include "daemon/fabric.h"
 #include "daemon/subnet_service.h"
+#include "daemon/tap_service.h"
 #include "tap/courier.h"
 
 /* A flush that has delivered for this many rounds lets the loop have a turn. */
@@ -40,8 +40,8 @@ static void deliver(struct courier *unused, void *parcel)
 	(void)unused;
 	if (cable_is_pulled(to))
 		to = NULL;
-	if (cm_tap_is_on())
-		cm_tap_arrive(tapped);
+	if (tap_is_on())
+		tap_arrive(tapped);
 	if (sender) {
 		gsi_send_cm(cm_gsi_of(sender), &tapped->packet, tapped->sender);
 	} else if (to && !tapped->subnet_node) {
@@ -114,7 +114,7 @@ static pid_t find_sender(const struct node *from, const struct cm_mad *mad)
 {
 	struct sender_search search = { .local_id = mad->local_id };
 
-	if (from && cm_tap_may_kill(mad->kind))
+	if (from && tap_may_kill(mad->kind))
 		cm_node_each_connection(cm_station_of(from)->core, consider_sender, &search);
 	return search.pid;
 }
@@ -138,13 +138,13 @@ static struct fault_verdict pass_tap(struct tapped_packet *tapped, const struct 
 		.sender_pid = find_sender(from, &mad),
 		.sender_adapter = from ? from->id.device.index : 0,
 	};
-	struct fault_verdict verdict = cm_tap_judge(tapped, &mad, &facts);
+	struct fault_verdict verdict = tap_judge_mad(tapped, &mad, &facts);
 
 	tapped->is_corrupt = verdict.corrupt;
 	if (verdict.corrupt && to)
 		adapter_count_bad_icrc(to);
 	if (verdict.drop)
-		cm_tap_capture(tapped);
+		tap_capture_mad(tapped);
 	return verdict;
 }
 
@@ -153,7 +153,7 @@ static void dispatch(struct tapped_packet *tapped, const struct node *from, cons
 	uint64_t lane = (uint64_t)(from ? from->object.number : 0) << 32 | tapped->to_node;
 	struct fault_verdict verdict = { 0 };
 
-	if (cm_tap_is_on())
+	if (tap_is_on())
 		verdict = pass_tap(tapped, from, to);
 	if (courier_send(&courier, tapped, lane, &verdict, os_now_ns()) < 0)
 		losses++;

@@ -8,7 +8,7 @@
 #include "base/os.h"
 #include "control/stream_messages.h"
 #include "control/tap_messages.h"
-#include "daemon/cm_tap.h"
+#include "daemon/tap_service.h"
 #include "tap/ladder.h"
 #include "wire/tcp_frame.h"
 
@@ -140,8 +140,8 @@ static void capture(struct iw_line *line, enum iw_side sender, uint8_t flags, co
 	uint8_t frame[TAP_MAX_FRAME];
 
 	from->next_sequence += flags & (TCP_IS_SYN | TCP_IS_FIN) ? 1 : size;
-	if (cm_tap_captures(parties_of(line)))
-		cm_tap_frame(parties_of(line), frame, tcp_frame_encode(&segment, frame));
+	if (tap_captures(parties_of(line)))
+		tap_capture_frame(parties_of(line), frame, tcp_frame_encode(&segment, frame));
 }
 
 void iw_line_open(struct iw_line *line, int error)
@@ -202,12 +202,12 @@ struct fault_verdict iw_line_judge(const struct iw_line *line, enum iw_side send
 		.goes_right = sender == IW_INITIATOR,
 	};
 
-	if (frame && cm_tap_is_on())
+	if (frame && tap_is_on())
 		mpa_frame_describe(frame, description, sizeof description);
-	return cm_tap_judge_arrow(parties_of(line), &facts, &arrow);
+	return tap_judge_arrow(parties_of(line), &facts, &arrow);
 }
 
 void iw_line_note(const struct iw_line *line, enum iw_side side, const char *text)
 {
-	cm_tap_note(line->ends[side].owner, line->ends[side].name, side == IW_INITIATOR, text);
+	tap_note(line->ends[side].owner, line->ends[side].name, side == IW_INITIATOR, text);
 }

@@ -6,9 +6,9 @@
 
 #include "base/os.h"
 #include "daemon/adapter_service.h"
-#include "daemon/cm_tap.h"
 #include "daemon/loop.h"
 #include "daemon/subnet_service.h"
+#include "daemon/tap_service.h"
 #include "tap/courier.h"
 #include "wire/sa.h"
 
@@ -32,16 +32,16 @@ static void capture(struct tap_parties parties, const struct subnet_packet *pack
 		.destination = packet->grh.destination,
 	};
 
-	cm_tap_native_packet(parties, &route,
-			     &(struct roce_packet){ .opcode = ROCE_UD + ROCE_SEND_ONLY,
-						    .pkey = packet->pkey,
-						    .dest_qpn = packet->destination_qpn,
-						    .psn = next_psn++ & QPN_MASK,
-						    .qkey = packet->qkey,
-						    .source_qpn = packet->source_qpn,
-						    .payload = packet->mad,
-						    .payload_size = MAD_SIZE },
-			     is_corrupt);
+	tap_capture_native(parties, &route,
+			   &(struct roce_packet){ .opcode = ROCE_UD + ROCE_SEND_ONLY,
+						  .pkey = packet->pkey,
+						  .dest_qpn = packet->destination_qpn,
+						  .psn = next_psn++ & QPN_MASK,
+						  .qkey = packet->qkey,
+						  .source_qpn = packet->source_qpn,
+						  .payload = packet->mad,
+						  .payload_size = MAD_SIZE },
+			   is_corrupt);
 }
 
 static struct tap_parties parties_of(struct subnet *subnet, const struct subnet_packet *packet)
@@ -99,7 +99,7 @@ static void judge(struct subnet *subnet, const struct subnet_packet *packet,
 
 	describe(header, description);
 
-	const struct fault_verdict verdict = cm_tap_judge_arrow(
+	const struct fault_verdict verdict = tap_judge_arrow(
 		parties,
 		&(struct packet_facts){ .kind = PACKET_SA,
 					.from = name_at(packet->from),
@@ -130,7 +130,7 @@ void subnet_wire_transmit(struct subnet *subnet, const struct subnet_packet *pac
 {
 	const struct mad_header header = mad_header_decode(packet->mad);
 
-	if (!cm_tap_is_on() || header.mgmt_class == MAD_CLASS_CM)
+	if (!tap_is_on() || header.mgmt_class == MAD_CLASS_CM)
 		subnet_carry(subnet, packet);
 	else if (header.mgmt_class == MAD_CLASS_SA)
 		judge(subnet, packet, &header);

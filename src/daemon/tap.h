@@ -2,14 +2,14 @@
  * What the files of the tap service share. A tap is a set of rules and a stream of output. It is a
  * run's, the fabric's (the rules of `nohca fault`), or a follower's (`nohca trace`).
  *
- * tap_service.c has the taps' lives, cm_tap.c shows them packets, tap_traffic.c answers adapters,
- * tap_rules.c is `nohca fault`, and tap_strikes.c kills and unplugs.
+ * tap_service.c has the taps' lives, tap_packets.c shows them packets, tap_traffic.c answers
+ * adapters, tap_rules.c is `nohca fault`, and tap_strikes.c kills and unplugs.
  */
 #pragma once
 
 #include "control/tap_messages.h"
-#include "daemon/cm_tap.h"
 #include "daemon/run.h"
+#include "daemon/tap_service.h"
 
 struct tap {
 	struct list link;

@@ -73,7 +73,7 @@ static json_t *describe(const struct tap *tap, const struct fault *fault)
 			 tap->run ? json_integer(tap->run->pid) : json_null());
 }
 
-json_t *cm_tap_describe_rules(const struct run *run)
+json_t *tap_describe_rules(const struct run *run)
 {
 	json_t *rules = json_array();
 

@@ -77,7 +77,7 @@ static uint64_t points_of(const struct tap *tap)
 	       (tap->outputs & TAP_WANTS_FRAMES ? TAP_BIT(TAP_AT_CAPTURE) : 0);
 }
 
-uint64_t cm_tap_points_of(const struct run *run)
+uint64_t tap_points_of(const struct run *run)
 {
 	uint64_t points = 0;
 
@@ -86,7 +86,7 @@ uint64_t cm_tap_points_of(const struct run *run)
 	return points;
 }
 
-uint64_t cm_tap_points_of_all(void)
+uint64_t tap_points_of_all(void)
 {
 	uint64_t points = 0;
 
@@ -95,7 +95,7 @@ uint64_t cm_tap_points_of_all(void)
 	return points;
 }
 
-bool cm_tap_given_seed(const struct run *run, uint64_t *seed)
+bool tap_given_seed(const struct run *run, uint64_t *seed)
 {
 	for (; run; run = run->parent) {
 		const struct tap *tap = run->state[SERVICE_TAP];
@@ -111,7 +111,7 @@ bool cm_tap_given_seed(const struct run *run, uint64_t *seed)
 static void choose_seed(struct tap *tap, const char *given)
 {
 	tap->faults.seed = given ? strtoull(given, NULL, 10) : (uint32_t)os_random();
-	tap->seed_given = given || cm_tap_given_seed(tap->run->parent, &tap->faults.seed);
+	tap->seed_given = given || tap_given_seed(tap->run->parent, &tap->faults.seed);
 }
 
 static int take_rules(struct tap *tap, struct run_options *options)

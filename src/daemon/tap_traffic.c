@@ -69,15 +69,15 @@ static const char *name_of(const struct train *packet)
 
 static struct fault_verdict judge(const struct journey *journey, const struct train *packet)
 {
-	const struct fault_verdict verdict = cm_tap_decide(journey->parties, &journey->facts);
+	const struct fault_verdict verdict = tap_decide(journey->parties, &journey->facts);
 	char description[LADDER_LINE_SIZE];
 
 	if (!fault_verdict_strikes(&verdict))
 		return verdict;
 	snprintf(description, sizeof description, "%s to qpn 0x%06" PRIx32 " psn 0x%06" PRIx32,
 		 name_of(packet), packet->dest_qpn, packet->psn);
-	cm_tap_draw_traffic(journey->parties, &journey->facts, packet->dest_qpn, description,
-			    &verdict);
+	tap_draw_traffic(journey->parties, &journey->facts, packet->dest_qpn, description,
+			 &verdict);
 	return verdict;
 }
 
@@ -119,9 +119,9 @@ static void capture(const struct journey *journey, const struct train *train,
 		const struct ib_route native = native_route(passage);
 
 		packet.pkey = passage->pkey;
-		cm_tap_native_packet(parties, &native, &packet, is_corrupt);
+		tap_capture_native(parties, &native, &packet, is_corrupt);
 	} else {
-		cm_tap_packet(parties, &route, &packet, is_corrupt);
+		tap_capture_packet(parties, &route, &packet, is_corrupt);
 	}
 }
 
@@ -191,12 +191,12 @@ void tap_traffic_on_call(struct client *client, struct control_message *message)
 		.to = node,
 		.verb = call->point,
 	};
-	int failure = cm_tap_decide((struct tap_parties){ .one = client->run->id }, &facts).failure;
+	int failure = tap_decide((struct tap_parties){ .one = client->run->id }, &facts).failure;
 
 	if (failure) {
 		snprintf(text, sizeof text, "pid %d: %s  [fails with %s]", client->pid,
 			 fault_verb_name(call->point), fault_failure_name(call->point, failure));
-		cm_tap_note(client->run->id, node, true, text);
+		tap_note(client->run->id, node, true, text);
 	}
 	client_reply_status(client, message->type, failure);
 }

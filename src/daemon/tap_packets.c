@@ -1,4 +1,4 @@
-#include "daemon/cm_tap.h"
+#include "daemon/tap_service.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -16,7 +16,7 @@ enum {
 /* The communication id that the packet being delivered is for. */
 static uint32_t arriving_at;
 
-bool cm_tap_is_on(void)
+bool tap_is_on(void)
 {
 	return !list_is_empty(&taps);
 }
@@ -47,7 +47,7 @@ static struct tap_parties parties_of(const struct tapped_packet *packet)
 	return (struct tap_parties){ .one = packet->sender, .other = packet->recipient };
 }
 
-bool cm_tap_may_kill(unsigned kind)
+bool tap_may_kill(unsigned kind)
 {
 	list_for_each(tap, &taps, struct tap, link)
 		for (uint32_t i = 0; i < tap->faults.count; i++)
@@ -92,7 +92,7 @@ static struct node *sender_of(const struct packet_facts *facts)
 	return node_adapter(node_named(facts->from), facts->sender_adapter);
 }
 
-struct fault_verdict cm_tap_decide(struct tap_parties parties, const struct packet_facts *given)
+struct fault_verdict tap_decide(struct tap_parties parties, const struct packet_facts *given)
 {
 	const struct packet_facts facts = with_sender(given);
 	/* A process says when its packet has left. The daemon's own are as good as gone. */
@@ -114,10 +114,10 @@ struct fault_verdict cm_tap_decide(struct tap_parties parties, const struct pack
 	return verdict;
 }
 
-struct fault_verdict cm_tap_judge(const struct tapped_packet *packet, const struct cm_mad *mad,
-				  const struct packet_facts *facts)
+struct fault_verdict tap_judge_mad(const struct tapped_packet *packet, const struct cm_mad *mad,
+				   const struct packet_facts *facts)
 {
-	struct fault_verdict verdict = cm_tap_decide(parties_of(packet), facts);
+	struct fault_verdict verdict = tap_decide(parties_of(packet), facts);
 
 	list_for_each(tap, &taps, struct tap, link)
 		if (draws(tap, parties_of(packet), facts))
@@ -125,11 +125,10 @@ struct fault_verdict cm_tap_judge(const struct tapped_packet *packet, const stru
 	return verdict;
 }
 
-struct fault_verdict cm_tap_judge_arrow(struct tap_parties parties,
-					const struct packet_facts *facts,
-					const struct ladder_arrow *arrow)
+struct fault_verdict tap_judge_arrow(struct tap_parties parties, const struct packet_facts *facts,
+				     const struct ladder_arrow *arrow)
 {
-	struct fault_verdict verdict = cm_tap_decide(parties, facts);
+	struct fault_verdict verdict = tap_decide(parties, facts);
 
 	if ((facts->kind == PACKET_DATA || facts->kind == PACKET_ACK) &&
 	    !fault_verdict_strikes(&verdict))
@@ -140,8 +139,8 @@ struct fault_verdict cm_tap_judge_arrow(struct tap_parties parties,
 	return verdict;
 }
 
-void cm_tap_draw_traffic(struct tap_parties parties, const struct packet_facts *facts, uint32_t qpn,
-			 const char *description, const struct fault_verdict *verdict)
+void tap_draw_traffic(struct tap_parties parties, const struct packet_facts *facts, uint32_t qpn,
+		      const char *description, const struct fault_verdict *verdict)
 {
 	list_for_each(tap, &taps, struct tap, link) {
 		const struct ladder_arrow arrow = { packet_kind_name(facts->kind), description,
@@ -153,7 +152,7 @@ void cm_tap_draw_traffic(struct tap_parties parties, const struct packet_facts *
 	}
 }
 
-bool cm_tap_captures(struct tap_parties parties)
+bool tap_captures(struct tap_parties parties)
 {
 	list_for_each(tap, &taps, struct tap, link)
 		if (tap->outputs & TAP_WANTS_FRAMES && concerns(parties, tap))
@@ -161,7 +160,7 @@ bool cm_tap_captures(struct tap_parties parties)
 	return false;
 }
 
-void cm_tap_frame(struct tap_parties parties, const uint8_t *bytes, size_t size)
+void tap_capture_frame(struct tap_parties parties, const uint8_t *bytes, size_t size)
 {
 	struct tap_frame frame;
 	struct timespec now;
@@ -175,8 +174,8 @@ void cm_tap_frame(struct tap_parties parties, const uint8_t *bytes, size_t size)
 			tap_emit(tap, TAP_FRAME, &frame, offsetof(struct tap_frame, bytes) + size);
 }
 
-void cm_tap_packet(struct tap_parties parties, const struct roce_route *route,
-		   const struct roce_packet *packet, bool is_corrupt)
+void tap_capture_packet(struct tap_parties parties, const struct roce_route *route,
+			const struct roce_packet *packet, bool is_corrupt)
 {
 	struct roce_route shown = *route;
 	uint8_t frame[TAP_MAX_FRAME];
@@ -184,22 +183,22 @@ void cm_tap_packet(struct tap_parties parties, const struct roce_route *route,
 	/* Wireshark marks IPv6 without one as an error. */
 	shown.udp_checksum = !gid_is_ipv4(&route->source);
 
-	int size = cm_tap_captures(parties) ? roce_frame_encode(&shown, packet, frame, sizeof frame)
-					    : 0;
+	int size =
+		tap_captures(parties) ? roce_frame_encode(&shown, packet, frame, sizeof frame) : 0;
 
 	if (size <= 0)
 		return;
 	frame[size - 1] ^= is_corrupt;
-	cm_tap_frame(parties, frame, size);
+	tap_capture_frame(parties, frame, size);
 }
 
-void cm_tap_native_packet(struct tap_parties parties, const struct ib_route *route,
-			  const struct roce_packet *packet, bool is_corrupt)
+void tap_capture_native(struct tap_parties parties, const struct ib_route *route,
+			const struct roce_packet *packet, bool is_corrupt)
 {
 	uint8_t record[TAP_MAX_FRAME], *frame = record + ERF_HEADER_SIZE;
 	struct timespec now;
 
-	if (!cm_tap_captures(parties))
+	if (!tap_captures(parties))
 		return;
 
 	int size = ib_frame_encode(route, packet, frame, sizeof record - ERF_HEADER_SIZE);
@@ -209,7 +208,7 @@ void cm_tap_native_packet(struct tap_parties parties, const struct ib_route *rou
 	frame[size - IB_VCRC_SIZE - 1] ^= is_corrupt;
 	clock_gettime(CLOCK_REALTIME, &now);
 	erf_header_encode(record, size, now);
-	cm_tap_frame(parties, record, ERF_HEADER_SIZE + (size_t)size);
+	tap_capture_frame(parties, record, ERF_HEADER_SIZE + (size_t)size);
 }
 
 static void capture_native(const struct tapped_packet *tapped)
@@ -221,12 +220,12 @@ static void capture_native(const struct tapped_packet *tapped)
 	struct roce_packet packet = cm_remote_packet(&tapped->packet, tapped->psn);
 
 	packet.pkey = to->pkey;
-	cm_tap_native_packet(parties_of(tapped), &route, &packet, tapped->is_corrupt);
+	tap_capture_native(parties_of(tapped), &route, &packet, tapped->is_corrupt);
 }
 
-void cm_tap_capture(const struct tapped_packet *tapped)
+void tap_capture_mad(const struct tapped_packet *tapped)
 {
-	if (!cm_tap_captures(parties_of(tapped)))
+	if (!tap_captures(parties_of(tapped)))
 		return;
 	if (tapped->subnet_node) {
 		capture_native(tapped);
@@ -239,15 +238,15 @@ void cm_tap_capture(const struct tapped_packet *tapped)
 					  .hop_limit = GSI_HOP_LIMIT };
 	const struct roce_packet packet = cm_remote_packet(&tapped->packet, tapped->psn);
 
-	cm_tap_packet(parties_of(tapped), &route, &packet, tapped->is_corrupt);
+	tap_capture_packet(parties_of(tapped), &route, &packet, tapped->is_corrupt);
 }
 
-void cm_tap_arrive(const struct tapped_packet *packet)
+void tap_arrive(const struct tapped_packet *packet)
 {
 	struct cm_mad mad;
 
 	arriving_at = cm_mad_decode(&mad, packet->packet.mad, MAD_SIZE) == 0 ? mad.remote_id : 0;
-	cm_tap_capture(packet);
+	tap_capture_mad(packet);
 }
 
 static void describe_step(const struct cm_trace *step, char text[LADDER_LINE_SIZE])
@@ -264,7 +263,7 @@ static void describe_step(const struct cm_trace *step, char text[LADDER_LINE_SIZ
 		 step->remark ? ": " : "", step->remark ? step->remark : "");
 }
 
-void cm_tap_note(uint64_t owner, const char *node, bool asker, const char *text)
+void tap_note(uint64_t owner, const char *node, bool asker, const char *text)
 {
 	list_for_each(tap, &taps, struct tap, link)
 		if (traces(tap, node) && covers(tap, owner))
@@ -277,7 +276,7 @@ static bool begins_to_ask(const char *state)
 			 strcmp(state, "CONNECTING") == 0);
 }
 
-void cm_tap_step(const struct node *node, const struct cm_trace *step)
+void tap_step(const struct node *node, const struct cm_trace *step)
 {
 	uint32_t id = step->local_id ? step->local_id : arriving_at;
 	char text[LADDER_LINE_SIZE];
@@ -293,7 +292,7 @@ void cm_tap_step(const struct node *node, const struct cm_trace *step)
 	}
 }
 
-void cm_tap_event(const struct client *client, bool is_request, const struct cm_event *event)
+void tap_event(const struct client *client, bool is_request, const struct cm_event *event)
 {
 	char text[LADDER_LINE_SIZE];
 
