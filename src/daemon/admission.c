@@ -351,19 +351,11 @@ static int check_agreement(const struct node *node, const struct core_run_reques
 	return 0;
 }
 
-static void evict(struct node *node)
-{
-	if (!node)
-		return;
-	runs_end_on_node(node);
-	node_remove(node);
-}
-
 static void clear_port(const struct core_port_claim *claim)
 {
 	list_for_each_safe(node, &fabric.nodes, struct node, in_fabric)
 		if (is_in_way_of(&node->id, claim))
-			evict(node);
+			runs_evict_node(node);
 }
 
 int admission_yield_port(const struct core_port_claim *claim, const struct node **holder)
@@ -383,16 +375,16 @@ static void clear_way(struct node *self, const struct node_identity *id,
 {
 	const struct core_port_claim claim = claim_of(request);
 
-	evict(self);
-	evict(node_named(id->name));
+	runs_evict_node(self);
+	runs_evict_node(node_named(id->name));
 	if (id->addressing == NODE_OWNS_NAMESPACE)
-		evict(namespace_owner(id->netns));
+		runs_evict_node(namespace_owner(id->netns));
 	else if (node_has_own_address(id))
-		evict(node_given(&id->address));
+		runs_evict_node(node_given(&id->address));
 	for (uint32_t index = 1; index < id->adapter_count; index++) {
 		const struct gid address = identity_further_address(&id->base_address, index);
 
-		evict(node_given(&address));
+		runs_evict_node(node_given(&address));
 	}
 	clear_port(&claim);
 }
@@ -449,10 +441,8 @@ int admission_settle_kind(const struct core_run_request *request, struct run_opt
 				  device_kind_name(fabric.kind));
 	if (in_use || request->kind == fabric.kind)
 		return MIN_OF(in_use, 0);
-	list_for_each_safe(node, &fabric.nodes, struct node, in_fabric) {
-		runs_end_on_node(node);
-		node_remove(node);
-	}
+	list_for_each_safe(node, &fabric.nodes, struct node, in_fabric)
+		runs_evict_node(node);
 	fabric.kind = request->kind;
 	return 0;
 }

@@ -42,9 +42,7 @@ void fabric_stop(void)
 	list_for_each(client, &fabric.clients, struct client, in_fabric)
 		client_drop(client);
 	clients_reap();
-	list_for_each_safe(node, &fabric.nodes, struct node, in_fabric) {
-		runs_end_on_node(node);
-		node_remove(node);
-	}
+	list_for_each_safe(node, &fabric.nodes, struct node, in_fabric)
+		runs_evict_node(node);
 	services_unwind(SERVICE_COUNT, stop, );
 }

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/rng.h"
+#include "base/subnet_tables.h"
 #include "daemon/fabric.h"
 
 enum { MTU_CODE_256 = 1, MTU_CODE_4096 = 5, GUID_VENDOR_SHIFT = 40 };
@@ -43,11 +44,7 @@ static uint64_t derive_guid(const struct node_identity *id)
 
 static struct gid link_local_gid(uint64_t guid)
 {
-	struct gid gid = { { 0xfe, 0x80 } };
-
-	guid = htobe64(guid);
-	memcpy(gid.raw + sizeof gid - sizeof guid, &guid, sizeof guid);
-	return gid;
+	return gid_from_guid(GID_DEFAULT_PREFIX, guid);
 }
 
 static void set_gid(struct node_identity *id, int index, const struct core_address *address)

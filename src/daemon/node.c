@@ -134,12 +134,7 @@ struct node *node_named(const char *name)
 	return NULL;
 }
 
-static void node_free(struct object *object)
-{
-	free(container_of(object, struct node, object));
-}
-
-static const struct object_type node_type = { "node", node_free };
+static const struct object_type node_type = { "node", object_free_allocation };
 
 /* A service lets go of all the adapters before the one that it builds on lets go of any. */
 static void stop_services(struct node *first)

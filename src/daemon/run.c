@@ -161,12 +161,7 @@ static void command_exited(struct watch *watch, uint32_t events)
 	run_review(run);
 }
 
-static void run_free(struct object *object)
-{
-	free(container_of(object, struct run, object));
-}
-
-static const struct object_type run_type = { "run", run_free };
+static const struct object_type run_type = { "run", object_free_allocation };
 
 static struct run *run_create(struct client *starter, struct node *node, struct run *parent)
 {
@@ -343,9 +338,12 @@ int runs_use_node(const struct node *node)
 	return any_in_use(node, NULL);
 }
 
-void runs_end_on_node(const struct node *node)
+void runs_evict_node(struct node *node)
 {
 	struct list *link = fabric.runs.prev;
+
+	if (!node)
+		return;
 
 	/* Newest first, so that a nested run ends before its parent. */
 	while (link != &fabric.runs) {
@@ -355,4 +353,5 @@ void runs_end_on_node(const struct node *node)
 		if (depends_on(run, node))
 			dismantle(run, SERVICE_COUNT);
 	}
+	node_remove(node);
 }

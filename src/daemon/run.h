@@ -78,5 +78,5 @@ bool runs_let_go(const struct node *node);
 
 /* Whether any run of the node is in use; as run_has_company(). */
 MUST_USE int runs_use_node(const struct node *node);
-/* Ends the node's runs and those nested in them. None may have a client. */
-void runs_end_on_node(const struct node *node);
+/* Removes a node, if any, with its runs and those nested in them. None may have a client. */
+void runs_evict_node(struct node *node);
