@@ -2,11 +2,11 @@
  * QPs, counters and dying objects for `nohca status`. They are read from each process's segment, so
  * a stopped process shows too. It may be changing as we read, and nothing in it is trusted.
  */
-#include <ctype.h>
 #include <stdio.h>
 
 #include "daemon/adapter_endpoint.h"
 #include "daemon/fabric.h"
+#include "daemon/status.h"
 
 static const char *name_of(const char *const names[], size_t count, uint8_t value)
 {
@@ -104,12 +104,9 @@ static void add_dying(const struct endpoint *endpoint, json_t *dying)
 
 	memcpy(report, endpoint->segment->dying, sizeof report);
 	report[sizeof report - 1] = '\0';
-	for (char *letter = report; *letter; letter++)
-		if (*letter != '\n' && !isprint((unsigned char)*letter))
-			*letter = '?';
-	for (const char *line; (line = strsep(&rest, "\n")) && *line;)
-		json_array_append_new(dying,
-				      json_sprintf("process %d: %s", endpoint->client->pid, line));
+	for (char *line; (line = strsep(&rest, "\n")) && *line;)
+		json_array_append_new(dying, json_sprintf("process %d: %s", endpoint->client->pid,
+							  status_printable(line)));
 }
 
 void adapter_fabric_status(json_t *status)

@@ -158,17 +158,6 @@ static void on_wait(struct client *client, struct control_message *message)
 	wait_begin(client, message->body);
 }
 
-static void on_status(struct client *client, struct control_message *message)
-{
-	int fd = status_report();
-
-	client_reply(client, &(struct control_message){ .type = message->type,
-							.status = MIN_OF(fd, 0),
-							.fds = { fd },
-							.fd_count = fd >= 0 });
-	control_close_fd(&fd);
-}
-
 static void on_yield_port(struct client *client, struct control_message *message)
 {
 	char name[CORE_NAME_SIZE] = "";
@@ -196,7 +185,7 @@ static const struct handler handlers[] = {
 	{ CORE_KEEP_RUN, on_keep_run, 0, 0 },
 	{ CORE_DOWN, on_down, sizeof(struct core_down), 0 },
 	{ CORE_WAIT, on_wait, sizeof(struct core_wait), 0 },
-	{ CORE_STATUS, on_status, 0, 0 },
+	{ CORE_STATUS, status_on_call, 0, 0 },
 	{ CORE_YIELD_PORT, on_yield_port, sizeof(struct core_port_claim), 0 },
 	{ CORE_LINK, cable_on_link, sizeof(struct core_link), 0 },
 };

@@ -3,7 +3,6 @@
  * stopped one shows too. Nothing in it is trusted.
  */
 #include <arpa/inet.h>
-#include <ctype.h>
 #include <errno.h>
 #include <sched.h>
 
@@ -12,6 +11,7 @@
 #include "daemon/client.h"
 #include "daemon/fabric.h"
 #include "daemon/service.h"
+#include "daemon/status.h"
 
 enum { COPY_ATTEMPTS = 8 };
 
@@ -108,9 +108,7 @@ static json_t *describe_interface(const struct client *client)
 
 	copy_board(&copy, client->state[SERVICE_IPOIB]);
 	copy.interface[sizeof copy.interface - 1] = '\0';
-	for (char *letter = copy.interface; *letter; letter++)
-		if (!isprint((unsigned char)*letter))
-			*letter = '?';
+	status_printable(copy.interface);
 	for (uint32_t i = 0; i < MIN_OF(report->neighbour_count, IPOIB_MAX_NEIGHBOURS); i++)
 		json_array_append_new(neighbours, describe_neighbour(&report->neighbours[i]));
 	for (uint32_t i = 0; i < MIN_OF(report->group_count, IPOIB_MAX_GROUPS); i++)

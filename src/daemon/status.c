@@ -17,13 +17,12 @@
 
 enum { COMMAND_SIZE = 32, DESCRIPTION_SIZE = 1024 };
 
-/* A process or an interface may be named with any bytes, and JSON takes only text. */
-static json_t *text_of(char *name)
+char *status_printable(char *text)
 {
-	for (char *letter = name; *letter; letter++)
+	for (char *letter = text; *letter; letter++)
 		if (!isprint((unsigned char)*letter))
 			*letter = '?';
-	return json_string(name);
+	return text;
 }
 
 static json_t *command_of(pid_t pid)
@@ -39,7 +38,7 @@ static json_t *command_of(pid_t pid)
 		name[length ? length - 1 : 0] = '\0';
 		fclose(file);
 	}
-	return text_of(name);
+	return json_string(status_printable(name));
 }
 
 /* A process has a client for each thing that it has opened. */
@@ -109,7 +108,7 @@ static json_t *port_of(const struct node_identity *id)
 	char name[CORE_INTERFACE_SIZE];
 
 	memcpy(name, id->netdev, sizeof name);
-	return json_pack("{so ss si}", "netdev", text_of(name), "port",
+	return json_pack("{so ss si}", "netdev", json_string(status_printable(name)), "port",
 			 id->device.port_down ? "down" : "active", "mtu",
 			 128 << id->device.mtu_code);
 }
@@ -188,18 +187,19 @@ static int write_json(int fd, const json_t *json)
 	return whole ? 0 : -ENOMEM;
 }
 
-int status_file_of(json_t *answer)
+void status_reply(struct client *client, uint32_t type, json_t *answer)
 {
 	int fd = memfd_create("nohca-status", MFD_CLOEXEC);
 	int error = fd < 0 ? -errno : write_json(fd, answer);
 
 	json_decref(answer);
-	if (error)
-		control_close_fd(&fd);
-	return error ? error : fd;
+	client_reply(client,
+		     &(struct control_message){
+			     .type = type, .status = error, .fds = { fd }, .fd_count = !error });
+	control_close_fd(&fd);
 }
 
-int status_report(void)
+void status_on_call(struct client *client, struct control_message *message)
 {
-	return status_file_of(fabric_status());
+	status_reply(client, message->type, fabric_status());
 }

@@ -3,9 +3,12 @@
 
 #include <jansson.h>
 
-#include "base/util.h"
+#include "daemon/client.h"
 
-/* Gives the descriptor of an anonymous file of JSON, positioned at its start. */
-MUST_USE int status_report(void);
-/* The same for any answer, which it takes. */
-MUST_USE int status_file_of(json_t *answer);
+void status_on_call(struct client *client, struct control_message *message);
+
+/* Answers a call with an anonymous file that holds `answer`, which it takes. */
+void status_reply(struct client *client, uint32_t type, json_t *answer);
+
+/* Makes text for JSON of bytes that are not trusted: all but printable ASCII becomes '?'. */
+char *status_printable(char *text);

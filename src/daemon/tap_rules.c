@@ -86,13 +86,7 @@ json_t *tap_describe_rules(const struct run *run)
 /* Takes `rules`. */
 static void reply_with(struct client *client, uint32_t type, json_t *rules)
 {
-	int fd = status_file_of(json_pack("{ss so}", "fabric", fabric.name, "rules", rules));
-
-	client_reply(client, &(struct control_message){ .type = type,
-							.status = MIN_OF(fd, 0),
-							.fds = { fd },
-							.fd_count = fd >= 0 });
-	control_close_fd(&fd);
+	status_reply(client, type, json_pack("{ss so}", "fabric", fabric.name, "rules", rules));
 }
 
 void tap_rules_on_list(struct client *client, struct control_message *message)
