@@ -17,7 +17,7 @@ int fabric_start(const char *name, enum device_kind kind)
 	list_init(&fabric.clients);
 	object_registry_init(&fabric.objects);
 	for (int i = 0; i < SERVICE_COUNT && !error; i++) {
-		if (services[i] && services[i]->start)
+		if (services[i]->start)
 			error = services[i]->start();
 		if (error)
 			services_unwind(i, stop, );

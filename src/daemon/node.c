@@ -141,8 +141,7 @@ static void stop_services(struct node *first)
 {
 	for (int id = SERVICE_COUNT; id-- > 0;)
 		for_each_adapter(adapter, first)
-			if (id < adapter->services_ready && services[id] &&
-			    services[id]->node_removed)
+			if (id < adapter->services_ready && services[id]->node_removed)
 				services[id]->node_removed(adapter);
 }
 
@@ -182,7 +181,7 @@ static int start_services(struct node *node)
 {
 	for (; node->services_ready < SERVICE_COUNT; node->services_ready++) {
 		const struct service *service = services[node->services_ready];
-		int error = service && service->node_added ? service->node_added(node) : 0;
+		int error = service->node_added ? service->node_added(node) : 0;
 
 		if (error)
 			return error;
@@ -230,8 +229,7 @@ static bool is_kept(const struct node *node)
 		return true;
 	for_each_adapter(adapter, node)
 		for (int i = 0; i < SERVICE_COUNT; i++)
-			if (services[i] && services[i]->node_busy &&
-			    services[i]->node_busy(adapter))
+			if (services[i]->node_busy && services[i]->node_busy(adapter))
 				return true;
 	return false;
 }

@@ -207,7 +207,7 @@ int run_start(struct client *starter, struct node *node, struct run *parent,
 	if (!error)
 		error = create_mark(run);
 	while (!error && ready < SERVICE_COUNT) {
-		if (services[ready] && services[ready]->run_starting)
+		if (services[ready]->run_starting)
 			error = services[ready]->run_starting(run, options);
 		ready += !error;
 	}

@@ -83,14 +83,14 @@ struct service {
 	void (*fabric_status)(json_t *status);
 };
 
-/* By id. One that is not built is NULL. */
+/* By id. */
 extern const struct service *const services[SERVICE_COUNT];
 
 /* Calls a hook of every service that has it, in order. */
 #define services_call(hook, ...)                                                                   \
 	do {                                                                                       \
 		for (int id_ = 0; id_ < SERVICE_COUNT; id_++)                                      \
-			if (services[id_] && services[id_]->hook)                                  \
+			if (services[id_]->hook)                                                   \
 				services[id_]->hook(__VA_ARGS__);                                  \
 	} while (0)
 
@@ -98,6 +98,6 @@ extern const struct service *const services[SERVICE_COUNT];
 #define services_unwind(count, hook, ...)                                                          \
 	do {                                                                                       \
 		for (int id_ = (count); id_-- > 0;)                                                \
-			if (services[id_] && services[id_]->hook)                                  \
+			if (services[id_]->hook)                                                   \
 				services[id_]->hook(__VA_ARGS__);                                  \
 	} while (0)

@@ -39,8 +39,7 @@ void wait_port_listens(const struct node *node, uint16_t port)
 static bool listens(const struct node *node, uint16_t port)
 {
 	for (int i = 0; i < SERVICE_COUNT; i++)
-		if (services[i] && services[i]->port_listens &&
-		    services[i]->port_listens(node, port))
+		if (services[i]->port_listens && services[i]->port_listens(node, port))
 			return true;
 	return false;
 }
