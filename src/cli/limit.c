@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "cli/limits.h"
+#include "cli/near_miss.h"
 #include "cli/report.h"
 
 static const struct limit_key *find_key(const char *name)

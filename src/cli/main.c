@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "cli/commands.h"
+#include "cli/near_miss.h"
 #include "cli/report.h"
 
 static const struct command commands[] = {

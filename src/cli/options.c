@@ -9,6 +9,7 @@
 
 #include "cli/ipoib.h"
 #include "cli/limits.h"
+#include "cli/near_miss.h"
 #include "cli/report.h"
 #include "cli/tap.h"
 #include "cli/verdict.h"

@@ -19,12 +19,3 @@ PRINTF_LIKE(1) char *format_text(const char *format, ...);
 
 /* Writes `text` with its control characters escaped. */
 void print_escaped(FILE *stream, const char *text);
-
-/* Collects the name that a mistyped `word` most likely stands for. */
-struct near_miss {
-	const char *word;
-	const char *best; /* NULL while nothing is near */
-	size_t distance;
-};
-
-void near_miss_consider(struct near_miss *miss, const char *name);

@@ -1,5 +1,6 @@
 #include <stdlib.h>
 
+#include "cli/near_miss.h"
 #include "cli/render.h"
 #include "cli/report.h"
 #include "testing.h"
