@@ -9,9 +9,9 @@
 
 #include "base/os.h"
 #include "cli/colour.h"
+#include "cli/json.h"
 #include "cli/report.h"
 #include "cli/source_line.h"
-#include "cli/text.h"
 
 enum {
 	/* Of one kind from one place, as when a thousand QPs share a mistake. */
@@ -34,11 +34,6 @@ bool check_is_on(void)
 	const char *path = getenv(ENV_CHECK);
 
 	return path && *path;
-}
-
-static const char *member(const json_t *remark, const char *name)
-{
-	return json_string_value(json_object_get(remark, name));
 }
 
 static void print_site(FILE *out, const char *label, const json_t *lines)
@@ -64,14 +59,13 @@ static void print(enum remark_level level, const json_t *remark)
 	fprintf(out, "nohca: %s%s%s: ",
 		colour_code(stderr, level == REMARK_FINDING ? COLOUR_RED : COLOUR_DIM),
 		labels[level], colour_code(stderr, COLOUR_PLAIN));
-	print_escaped(out, member(remark, "program"));
-	fprintf(out,
-		"[%" JSON_INTEGER_FORMAT "]: ", json_integer_value(json_object_get(remark, "pid")));
-	if (member(remark, "object")) {
-		print_escaped(out, member(remark, "object"));
+	print_escaped(out, text_in(remark, "program"));
+	fprintf(out, "[%" JSON_INTEGER_FORMAT "]: ", number_in(remark, "pid"));
+	if (text_in(remark, "object")) {
+		print_escaped(out, text_in(remark, "object"));
 		fputs(": ", out);
 	}
-	print_escaped(out, member(remark, "text"));
+	print_escaped(out, text_in(remark, "text"));
 	fputc('\n', out);
 	print_site(out, "created", json_object_get(remark, "created"));
 	print_site(out, "called", json_object_get(remark, "called"));
@@ -105,7 +99,7 @@ static bool is_worth_keeping(const struct remark *remark)
 	char *key = format_text("%d %s %" PRIx64 " %" PRIx64 " %" PRIx64 " %s", remark->level,
 				remark->kind, created[0].address, created[1].address,
 				called->address, created->module);
-	json_int_t before = json_integer_value(json_object_get(check.alike, key));
+	json_int_t before = number_in(check.alike, key);
 	bool worth = before < MOST_ALIKE && json_array_size(check.kept[remark->level]) < MOST_KEPT;
 
 	if (worth)

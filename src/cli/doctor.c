@@ -14,6 +14,7 @@
 
 #include "cli/colour.h"
 #include "cli/commands.h"
+#include "cli/json.h"
 #include "cli/report.h"
 
 /* A probe tells its health by its exit status, from this on, and its finding and remedy by lines.
@@ -120,16 +121,6 @@ static void print_result(const struct probe *probe, const struct result *result)
 	putchar('\n');
 }
 
-/* A finding may hold a path, and that any bytes. */
-static json_t *text_json(char *text)
-{
-	json_t *json = text ? json_string(text) : json_null();
-
-	for (char *byte = text; !json && byte && *byte; byte++)
-		*byte = (char)(*byte & 0x80 ? '?' : *byte);
-	return json ? json : json_string(text);
-}
-
 int command_doctor(struct options *options)
 {
 	unsigned counts[ARRAY_SIZE(health_names)] = { 0 };
@@ -147,10 +138,12 @@ int command_doctor(struct options *options)
 		counts[result.health]++;
 		if (!options->json)
 			print_result(probe, &result);
-		json_array_append_new(checks, json_pack("{ss ss so so}", "name", probe->name,
-							"state", health_names[result.health],
-							"finding", text_json(result.finding),
-							"remedy", text_json(result.remedy)));
+		json_array_append_new(
+			checks,
+			json_pack("{ss ss so so}", "name", probe->name, "state",
+				  health_names[result.health], "finding",
+				  text_as_json(result.finding), "remedy",
+				  result.remedy ? text_as_json(result.remedy) : json_null()));
 		free(result.finding);
 		free(result.remedy);
 	}

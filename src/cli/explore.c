@@ -14,6 +14,7 @@
 
 #include "base/os.h"
 #include "cli/commands.h"
+#include "cli/json.h"
 #include "cli/process.h"
 #include "cli/report.h"
 #include "cli/verdict.h"
@@ -169,9 +170,8 @@ static void announce(const struct survey *survey)
 	for (size_t i = 0; i < json_array_size(survey->messages); i++) {
 		const json_t *message = json_array_get(survey->messages, i);
 
-		fprintf(survey->progress, "%s %lld %s", i ? "," : "",
-			json_integer_value(json_object_get(message, "sent")),
-			json_string_value(json_object_get(message, "message")));
+		fprintf(survey->progress, "%s %lld %s", i ? "," : "", number_in(message, "sent"),
+			text_in(message, "message"));
 	}
 	fprintf(survey->progress, ". Trying %zu faults, for up to %.1f s each.\n",
 		json_array_size(survey->rules), (double)survey->exploration.timeout_ns / NS_PER_S);
@@ -214,8 +214,7 @@ static void print_json(const struct survey *survey)
 			  survey->first_run, "messages", survey->messages, "runs", survey->runs,
 			  "findings", survey->findings, "summary", summary);
 
-	json_dumpf(all, stdout, JSON_INDENT(2));
-	putchar('\n');
+	print_as_json(all);
 	json_decref(all);
 }
 

@@ -9,6 +9,7 @@
 #include "base/os.h"
 #include "cli/descendants.h"
 #include "cli/explore.h"
+#include "cli/json.h"
 #include "cli/report.h"
 #include "cli/source_line.h"
 #include "cli/status.h"
@@ -163,18 +164,6 @@ static json_t *describe_threads(const struct task *process, json_t *asked)
 	}
 	free(threads.each);
 	return described;
-}
-
-static json_int_t number_in(const json_t *object, const char *key)
-{
-	return json_integer_value(json_object_get(object, key));
-}
-
-static const char *text_in(const json_t *object, const char *key)
-{
-	const char *text = json_string_value(json_object_get(object, key));
-
-	return text ? text : "?";
 }
 
 static void ask_threads(json_t *asked, const char *witness_path)

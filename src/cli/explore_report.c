@@ -5,6 +5,7 @@
 
 #include "cli/colour.h"
 #include "cli/explore.h"
+#include "cli/json.h"
 #include "cli/report.h"
 
 enum { RULE_COLUMN = 32, EXIT_SIGNAL_BASE = 128 };
@@ -118,11 +119,6 @@ json_t *explore_describe(const struct exploration *exploration, struct trial *tr
 			 trial->output);
 }
 
-static const char *text_in(const json_t *object, const char *key)
-{
-	return json_string_value(json_object_get(object, key));
-}
-
 static bool has_outcome(const json_t *run, enum outcome_of_trial outcome)
 {
 	return strcmp(text_in(run, "outcome"), explore_outcome_name(outcome)) == 0;
@@ -138,8 +134,7 @@ static void print_verdict(FILE *stream, const json_t *run)
 
 	fprintf(stream, "%s%s", colour_code(stream, colour), text_in(run, "outcome"));
 	if (has_outcome(run, TRIAL_FAILED))
-		fprintf(stream, " cleanly, with status %lld",
-			json_integer_value(json_object_get(run, "exit_status")));
+		fprintf(stream, " cleanly, with status %lld", number_in(run, "exit_status"));
 	if (has_findings)
 		fputs(", but --check has findings", stream);
 	fputs(colour_code(stream, COLOUR_PLAIN), stream);
@@ -173,7 +168,7 @@ static void print_lines(FILE *stream, const char *indent, const json_t *lines)
 
 static void print_name(FILE *stream, const json_t *process)
 {
-	json_int_t pid = json_integer_value(json_object_get(process, "pid"));
+	json_int_t pid = number_in(process, "pid");
 
 	fprintf(stream, "  %s",
 		text_in(process, "command") ? text_in(process, "command") : "a process");
@@ -191,8 +186,7 @@ static void print_process(FILE *stream, const json_t *process)
 		if (i == 0)
 			print_name(stream, process);
 		else
-			fprintf(stream, "    and its thread %lld",
-				json_integer_value(json_object_get(thread, "tid")));
+			fprintf(stream, "    and its thread %lld", number_in(thread, "tid"));
 		fprintf(stream, " %s\n", text_in(thread, "waits"));
 		/* Where a shell waits tells nobody anything. */
 		if (!strstr(text_in(thread, "waits"), "a child"))

@@ -16,6 +16,7 @@
 #include "cli/explore.h"
 #include "cli/follow.h"
 #include "cli/host.h"
+#include "cli/json.h"
 #include "cli/report.h"
 #include "cli/verdict.h"
 
@@ -47,8 +48,7 @@ static bool is_crash(int number)
 static json_t *crash_of(const struct trial *trial, pid_t pid)
 {
 	for (size_t i = 0; i < json_array_size(trial->crashes); i++)
-		if (json_integer_value(json_object_get(json_array_get(trial->crashes, i), "pid")) ==
-		    pid)
+		if (number_in(json_array_get(trial->crashes, i), "pid") == pid)
 			return json_array_get(trial->crashes, i);
 	return NULL;
 }
@@ -266,8 +266,7 @@ static void collect_crashes(struct trial *trial, FILE *witness, pid_t run)
 			json_object_set_new(crash_of(trial, testimony.pid), "command",
 					    explore_text(testimony.name));
 	for (size_t i = json_array_size(trial->crashes); i-- > 0;) {
-		const char *command = json_string_value(
-			json_object_get(json_array_get(trial->crashes, i), "command"));
+		const char *command = text_in(json_array_get(trial->crashes, i), "command");
 
 		if (command && strcmp(command, "nohca") == 0 && json_array_size(trial->crashes) > 1)
 			json_array_remove(trial->crashes, i);

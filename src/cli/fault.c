@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "cli/commands.h"
+#include "cli/json.h"
 #include "cli/render.h"
 #include "cli/report.h"
 #include "cli/status.h"
@@ -75,12 +76,12 @@ static void name_idle_rules(const json_t *rules)
 {
 	for (size_t i = 0; i < json_array_size(rules); i++) {
 		const json_t *rule = json_array_get(rules, i);
-		const char *text = json_string_value(json_object_get(rule, "rule"));
-		json_int_t matches = json_integer_value(json_object_get(rule, "matches"));
+		const char *text = text_in(rule, "rule");
+		json_int_t matches = number_in(rule, "matches");
 
 		if (!matches)
 			complain("fault '%s' never matched", text);
-		else if (!json_integer_value(json_object_get(rule, "hits")))
+		else if (!number_in(rule, "hits"))
 			complain("fault '%s' never struck, in %lld match%s", text, matches,
 				 matches == 1 ? "" : "es");
 	}
@@ -107,8 +108,7 @@ int command_fault(struct options *options)
 	if (!lists)
 		name_idle_rules(json_object_get(answer, "rules"));
 	if (options->json) {
-		json_dumpf(answer, stdout, JSON_INDENT(2));
-		putchar('\n');
+		print_as_json(answer);
 	} else if (lists) {
 		json_object_del(answer, "fabric");
 		render_json(stdout, answer);

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "cli/devinfo.h"
+#include "cli/json.h"
 #include "cli/limits.h"
 #include "cli/report.h"
 
@@ -37,7 +38,7 @@ PRINTF_LIKE(2) static void add_to_list(char **list, const char *format, ...)
 
 static const char *field(const struct likeness *likeness, const char *name)
 {
-	return json_string_value(json_object_get(likeness->card, name));
+	return text_in(likeness->card, name);
 }
 
 static bool has_word(const struct likeness *likeness, const char *name, const char *word)

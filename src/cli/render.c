@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/json.h"
 #include "cli/report.h"
 
 enum { INDENT = 2, GAP = 2, LINE_WIDTH = 100 };
@@ -131,7 +132,7 @@ static json_t *measure_columns(json_t *rows)
 		spell_qp_numbers(row);
 
 		json_object_foreach(row, key, cell) {
-			size_t width = json_integer_value(json_object_get(columns, key));
+			size_t width = number_in(columns, key);
 			char *text = flat_text(cell);
 
 			fits &= is_scalar(cell);

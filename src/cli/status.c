@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "cli/commands.h"
+#include "cli/json.h"
 #include "cli/render.h"
 #include "cli/report.h"
 #include "control/connection.h"
@@ -34,8 +35,7 @@ static void keep_only_node(json_t *status, const char *name, const char *fabric)
 	json_t *nodes = json_object_get(status, "nodes");
 
 	for (size_t i = json_array_size(nodes); i-- > 0;) {
-		const char *own =
-			json_string_value(json_object_get(json_array_get(nodes, i), "name"));
+		const char *own = text_in(json_array_get(nodes, i), "name");
 
 		if (!own || strcmp(own, name) != 0)
 			json_array_remove(nodes, i);
@@ -61,8 +61,7 @@ int command_status(struct options *options)
 		keep_only_node(status, options->request.node, session.fabric);
 
 	if (options->json) {
-		json_dumpf(status, stdout, JSON_INDENT(2));
-		putchar('\n');
+		print_as_json(status);
 	} else if (session.fd >= 0) {
 		json_object_del(status, "running");
 		render_json(stdout, status);

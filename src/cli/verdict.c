@@ -10,8 +10,8 @@
 
 #include "base/os.h"
 #include "cli/check.h"
+#include "cli/json.h"
 #include "cli/report.h"
-#include "cli/text.h"
 #include "control/account.h"
 
 enum { REPORT_FORMAT = 1 };
@@ -105,8 +105,7 @@ static bool write_report(const json_t *report)
 
 static bool moved_enough(const json_t *account)
 {
-	uint64_t moved = (uint64_t)json_integer_value(
-		json_object_get(json_object_get(account, "bytes"), "moved"));
+	uint64_t moved = (uint64_t)number_in(json_object_get(account, "bytes"), "moved");
 
 	if (moved >= verdict.required_bytes)
 		return true;
