@@ -126,8 +126,6 @@ int command_doctor(struct options *options)
 	unsigned counts[ARRAY_SIZE(health_names)] = { 0 };
 	json_t *checks = json_array();
 
-	if (options->operand_count)
-		die("'doctor' takes only options, but was given '%s'", options->operands[0]);
 	if (getenv(ENV_DOCTOR_INSIDE))
 		doctor_transfer();
 	signal(SIGCHLD, SIG_DFL);

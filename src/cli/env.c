@@ -42,9 +42,6 @@ int command_env(struct options *options)
 	struct core_run_reply run = { 0 };
 	struct session session;
 
-	if (options->operand_count)
-		die("'env' takes only options, but was given '%s'; 'nohca run' runs a command",
-		    options->operands[0]);
 	start_run(&session, options, &run);
 	lazy_enter_run(options);
 	environment_enter_run(&session, &run);
@@ -66,8 +63,6 @@ int command_down(struct options *options)
 	struct core_down request = { 0 };
 	struct session session;
 
-	if (options->operand_count)
-		die("'down' takes only options, but was given '%s'", options->operands[0]);
 	session_open(&session, options, false);
 	if (session.fd < 0)
 		return EXIT_SUCCESS;

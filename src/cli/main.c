@@ -129,10 +129,15 @@ static int dispatch(char **arguments)
 	}
 	command = find_command(arguments[0]);
 	options_parse(&options, command, arguments + 1);
-	if (!options.help)
-		return command->execute(&options);
-	print_command_help(command);
-	return 0;
+	if (options.help) {
+		print_command_help(command);
+		return 0;
+	}
+	if (options.operand_count && !*command->operands)
+		die("'%s' takes only options, but was given '%s'%s", command->name,
+		    options.operands[0],
+		    command->id == FOR_ENV ? "; 'nohca run' runs a command" : "");
+	return command->execute(&options);
 }
 
 int main(int argc, char **argv)

@@ -46,7 +46,7 @@ struct options {
 struct command {
 	const char *name;
 	enum command_id id;
-	const char *operands; /* for the usage line */
+	const char *operands; /* for the usage line; "" if it takes none */
 	const char *summary, *details;
 	int (*execute)(struct options *options);
 };

@@ -49,8 +49,6 @@ int command_status(struct options *options)
 	struct session session;
 	json_t *status;
 
-	if (options->operand_count)
-		die("'status' takes only options, but was given '%s'", options->operands[0]);
 	session_open(&session, options, false);
 	if (session.fd >= 0)
 		status = status_ask(&session, &(struct control_message){ .type = CORE_STATUS });

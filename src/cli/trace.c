@@ -57,8 +57,6 @@ int command_trace(struct options *options)
 	struct tap_follow request = { .outputs = TAP_WANTS_TRACE };
 	struct session session;
 
-	if (options->operand_count)
-		die("'trace' takes only options, but was given '%s'", options->operands[0]);
 	memcpy(request.scope.node, options->request.node, sizeof request.scope.node);
 	session_open(&session, options, true);
 
