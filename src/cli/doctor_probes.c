@@ -17,6 +17,7 @@
 
 #include "cli/doctor.h"
 #include "cli/host.h"
+#include "cli/reach.h"
 #include "cli/report.h"
 #include "cli/state_dir.h"
 #include "link/udp_io.h"
@@ -297,17 +298,10 @@ static void probe_tun(const char *name)
 
 static bool is_on_path(const char *program)
 {
-	const char *path = getenv("PATH");
-	bool found = false;
+	char *path = reach_find_program(program);
+	bool found = path;
 
-	while (path && !found) {
-		char *file = format_text("%.*s/%s", (int)strcspn(path, ":"), path, program);
-
-		found = access(file, X_OK) == 0;
-		free(file);
-		path = strchr(path, ':');
-		path = path ? path + 1 : NULL;
-	}
+	free(path);
 	return found;
 }
 

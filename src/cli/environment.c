@@ -48,11 +48,9 @@ void environment_each_change(void (*visit)(const char *name, const char *value))
 		visit(changed[i], getenv(changed[i]));
 }
 
-/* LD_PRELOAD has no quoting, so a folder with a space in its path is reached through a link. */
-static char *library_folder(const struct session *session)
+char *environment_library_folder(const struct session *session, const char *part)
 {
-	char *folder = host_find_part(check_is_on() ? LIBRARY_PART "/check/" LIBRARY
-						    : LIBRARY_PART "/" LIBRARY);
+	char *folder = host_find_part(part);
 	struct stat status;
 	char *link;
 
@@ -132,7 +130,8 @@ static char *asan_options(void)
 
 void environment_enter_run(const struct session *session, const struct core_run_reply *run)
 {
-	char *folder = library_folder(session);
+	char *folder = environment_library_folder(
+		session, check_is_on() ? LIBRARY_PART "/check/" LIBRARY : LIBRARY_PART "/" LIBRARY);
 
 	environment_set("LD_PRELOAD", preload_list(folder));
 	environment_set("ASAN_OPTIONS", asan_options());

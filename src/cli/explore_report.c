@@ -8,7 +8,7 @@
 #include "cli/json.h"
 #include "cli/report.h"
 
-enum { RULE_COLUMN = 32, EXIT_SIGNAL_BASE = 128 };
+enum { RULE_COLUMN = 32 };
 
 static bool is_printable(char letter)
 {

@@ -13,9 +13,9 @@
 #include "base/os.h"
 #include "cli/commands.h"
 #include "cli/descendants.h"
+#include "cli/environment.h"
 #include "cli/explore.h"
 #include "cli/follow.h"
-#include "cli/host.h"
 #include "cli/json.h"
 #include "cli/report.h"
 #include "cli/verdict.h"
@@ -61,20 +61,14 @@ static void note_death(struct trial *trial, pid_t pid, int number)
 						number, "cause", strsignal(number)));
 }
 
-/* LD_PRELOAD has no quoting, so the library is reached through a link beside the witness's file. */
 static void preload_witness(const struct proceedings *proceedings)
 {
-	char *library = host_find_part("lib/nohca/" WITNESS_LIBRARY);
+	char *folder =
+		environment_library_folder(&proceedings->session, "lib/nohca/" WITNESS_LIBRARY);
 	const char *users = getenv("LD_PRELOAD");
 
-	if (strpbrk(library, " :")) {
-		char *link = format_text("%s/" WITNESS_LIBRARY, proceedings->session.folder);
-
-		if (symlink(library, link) < 0)
-			die("cannot create %s: %s", link, strerror(errno));
-		library = link;
-	}
-	if (setenv("LD_PRELOAD", format_text("%s:%s", users ? users : "", library), 1) < 0 ||
+	if (setenv("LD_PRELOAD", format_text("%s:%s/" WITNESS_LIBRARY, users ? users : "", folder),
+		   1) < 0 ||
 	    setenv(ENV_WITNESS, proceedings->witness_path, 1) < 0)
 		die("cannot set LD_PRELOAD: %s", strerror(errno));
 }

@@ -11,8 +11,6 @@
 #include "cli/reach.h"
 #include "cli/report.h"
 
-enum { EXIT_SIGNAL_BASE = 128 };
-
 void process_become(char **command)
 {
 	int error;

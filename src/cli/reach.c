@@ -30,8 +30,7 @@ static bool is_program(const char *path)
 	return stat(path, &status) == 0 && S_ISREG(status.st_mode) && eaccess(path, X_OK) == 0;
 }
 
-/* A new string, or NULL. */
-static char *find_program(const char *command)
+char *reach_find_program(const char *command)
 {
 	const char *folders = getenv("PATH");
 
@@ -142,7 +141,7 @@ static const char *fault_of(char **path)
 
 void reach_warn(const char *command)
 {
-	char *path = find_program(command);
+	char *path = reach_find_program(command);
 	const char *fault = path ? fault_of(&path) : NULL;
 
 	if (fault)

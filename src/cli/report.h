@@ -6,7 +6,12 @@
 #include "base/util.h"
 
 /* As env and timeout have them. */
-enum { EXIT_OWN_FAILURE = 125, EXIT_CANNOT_EXECUTE = 126, EXIT_NOT_FOUND = 127 };
+enum {
+	EXIT_OWN_FAILURE = 125,
+	EXIT_CANNOT_EXECUTE = 126,
+	EXIT_NOT_FOUND = 127,
+	EXIT_SIGNAL_BASE = 128
+};
 
 /* Writes "nohca: ..." as one line, whatever the arguments hold. */
 PRINTF_LIKE(1) void complain(const char *format, ...);
