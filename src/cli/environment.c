@@ -59,8 +59,7 @@ char *environment_library_folder(const struct session *session, const char *part
 		return folder;
 	if (strpbrk(session->folder, PRELOAD_SEPARATORS))
 		die("LD_PRELOAD cannot name a path with a space or a colon, and both %s and %s "
-		    "have "
-		    "one",
+		    "have one",
 		    folder, session->folder);
 	if (stat(folder, &status) < 0)
 		die("cannot use %s: %s", folder, strerror(errno));

@@ -218,8 +218,7 @@ static const char *choose_card(const json_t *cards, const char *path, const char
 	}
 	if (!names)
 		die("--like: '%s' has no card in it: it has no line with \"hca_id:\", as the "
-		    "output "
-		    "of 'ibv_devinfo -v' has",
+		    "output of 'ibv_devinfo -v' has",
 		    path);
 	die("--like: '%s' has no card '%s', only %s", path, wanted, names);
 }

@@ -65,12 +65,11 @@ void netdev_die_of_taken_port(const struct options *options)
 {
 	if (access("/sys/module/rdma_rxe", F_OK) == 0)
 		die("--netdev %s: UDP port %d is taken, most likely by Linux's Soft-RoCE driver "
-		    "(rxe), "
-		    "which is loaded: unload rdma_rxe, or use another network namespace",
+		    "(rxe), which is loaded: unload rdma_rxe, or use another network namespace",
 		    options->netdev, ROCE_UDP_PORT);
 	die("--netdev %s: UDP port %d is taken, most likely by Linux's Soft-RoCE driver (rxe), or "
-	    "by "
-	    "another nohca (another user's or NOHCA_DIR's, or a program whose daemon was killed): "
+	    "by another nohca (another user's or NOHCA_DIR's, or a program whose daemon was "
+	    "killed): "
 	    "see 'rdma link' and 'ss -uanp'",
 	    options->netdev, ROCE_UDP_PORT);
 }

@@ -228,8 +228,7 @@ static void connect_patiently(struct session *session, bool start_daemon)
 	while (!try_to_connect(session, start_daemon)) {
 		if (waited_us * NS_PER_US > PATIENCE_S * NS_PER_S)
 			die("the daemon of fabric %s has let nobody in for %d s; it may have run "
-			    "out "
-			    "of descriptors",
+			    "out of descriptors",
 			    session->fabric, PATIENCE_S);
 		usleep(pause_us);
 		waited_us += pause_us;

@@ -17,14 +17,13 @@ static void judge_refusal(const struct judged *j)
 		{ "unknown_nak", "an error that the specification does not list", "" },
 		[NAK_INVALID_REQUEST] = { "invalid_request", "an invalid request",
 					  " A send is longer than the receive, the QP does not "
-					  "allow "
-					  "the operation, or too many reads are outstanding. The "
+					  "allow the operation, or too many reads are outstanding. "
+					  "The "
 					  "requester gets status 9 (REM_INV_REQ_ERR)." },
 		[NAK_ACCESS] = { "access_error", "a remote access error",
 				 " The rkey is wrong or no longer valid, the range is outside its "
 				 "region, or the region lacks that right. The requester gets "
-				 "status "
-				 "10 (REM_ACCESS_ERR)." },
+				 "status 10 (REM_ACCESS_ERR)." },
 		[NAK_OPERATION] = { "operation_error", "a remote operation error",
 				    " The fault is the responder's own, such as a bad lkey in its "
 				    "receive. The requester gets status 11 (REM_OP_ERR)." },
@@ -82,8 +81,7 @@ static bool judge_silence(const struct judged *j)
 			j->story, OUTCOME_FAILED, "never_acknowledged", *streak,
 			"%s never acknowledged %s, though it was retransmitted %s in %s (%s). Its "
 			"QP is gone or not ready, or the path loses these packets. When the "
-			"retries "
-			"run out, %s gets status 12 (RETRY_EXC_ERR).",
+			"retries run out, %s gets status 12 (RETRY_EXC_ERR).",
 			j->answerer.text, request_text(oldest).text, in_times(streak->count).text,
 			in_time(streak->last.ns - oldest->sent.ns).text, in_packets(streak).text,
 			j->asker.text);

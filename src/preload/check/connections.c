@@ -247,8 +247,7 @@ void connections_look(uint64_t now_ns)
 		    now_ns >= each->destroy_began_ns + CHECK_PATIENCE_NS)
 			say(FINDING(UNACKNOWLEDGED_EVENT, &each->subject, .called = &each->called),
 			    "its destroy is waiting for %u event%s that the program took and has "
-			    "not "
-			    "acknowledged with rdma_ack_cm_event; the last one taken was %s",
+			    "not acknowledged with rdma_ack_cm_event; the last one taken was %s",
 			    each->unacknowledged, plural(each->unacknowledged),
 			    cm_event_name((enum cm_event_type)each->last_event));
 	}
