@@ -26,19 +26,6 @@ need() {
 	command -v "$1" >/dev/null || skip "$1 is not installed"
 }
 
-# both tcp|rdma PORT COMMAND... --- CLIENT_ARGUMENT...: a pair whose ends are the same COMMAND.
-both() {
-	local kind=$1 port=$2 command=()
-
-	shift 2
-	while [[ $1 != --- ]]; do
-		command+=("$1")
-		shift
-	done
-	echo "$DEVICE: ${command[*]} ${*:2}"
-	pair "$kind" "$port" "${run[@]}" "${command[@]}" --- "${run[@]}" "${command[@]}" "${@:2}"
-}
-
 wait_rdma() {
 	nohca wait --device "$DEVICE" --timeout "$PATIENCE" "$1" || fail "nothing listens on RDMA port $1"
 }

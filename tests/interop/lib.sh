@@ -66,24 +66,15 @@ each_way() {
 
 # meet tcp|rdma PORT SERVER... --- CLIENT...: both must succeed. See server.log and client.log.
 meet() {
-	local kind=$1 port=$2 command=()
+	local before after
 
-	shift 2
-	while [[ $1 != --- ]]; do
-		command+=("$1")
-		shift
-	done
-	echo "$SECONDS s: $client_side to $server_side, IPv$family: ${*:2}"
-	start server become "$server_side" "${command[@]}"
-	wait_listening "$server_side" "$kind" "$port"
-	start client become "$client_side" "${@:2}"
+	split_words "${@:3}"
+	echo "$SECONDS s: $client_side to $server_side, IPv$family: ${after[*]}"
+	start server become "$server_side" "${before[@]}"
+	wait_listening "$server_side" "$1" "$2"
+	start client become "$client_side" "${after[@]}"
 	finish client
 	finish server
-}
-
-expect_both() {
-	expect_match server.log "$1"
-	expect_match client.log "$1"
 }
 
 # rping_pair BYTES [COUNT]: -V compares what was written back with what was read.

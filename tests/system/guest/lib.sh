@@ -16,15 +16,12 @@ build_habits() {
 
 # serving [OPTION...] --- COMMAND...: runs COMMAND while `habits serve` listens.
 serving() {
-	local options=()
+	local before after
 
-	while [[ $1 != --- ]]; do
-		options+=("$1")
-		shift
-	done
-	start server nohca run "${options[@]}" ./habits serve
-	nohca wait --timeout "$PATIENCE" "${options[@]:0:2}" 7471
-	"${@:2}"
+	split_words "$@"
+	start server nohca run "${before[@]}" ./habits serve
+	nohca wait --timeout "$PATIENCE" "${before[@]:0:2}" 7471
+	"${after[@]}"
 	stop server
 }
 

@@ -121,25 +121,52 @@ either_has_ended() {
 	has_ended "$1" || has_ended "$2"
 }
 
+# split_words WORD... --- WORD...: into the arrays `before` and `after`, which the caller makes local.
+split_words() {
+	before=()
+	while (($#)) && [[ $1 != --- ]]; do
+		before+=("$1")
+		shift
+	done
+	after=("${@:2}")
+}
+
 # pair tcp|rdma PORT SERVER... --- CLIENT...: starts the client once the server listens on that
 # port. Both must succeed; their output is in server.log and client.log.
 pair() {
-	local kind=$1 port=$2 server=()
+	local kind=$1 port=$2 before after
 
-	shift 2
-	while [[ $1 != --- ]]; do
-		server+=("$1")
-		shift
-	done
-	shift
-	start server "${server[@]}"
+	split_words "${@:3}"
+	start server "${before[@]}"
 	start waiter "wait_$kind" "$port"
 	wait_until either_has_ended "${PID[waiter]}" "${PID[server]}"
 	has_ended "${PID[waiter]}" || fail "the server ended before it listened"
 	finish waiter
-	start client "$@"
+	start client "${after[@]}"
 	finish client
 	finish server
+}
+
+# both tcp|rdma PORT COMMAND... --- CLIENT_ARGUMENT...: a pair whose ends are the same COMMAND,
+# each after the words in the script's array `run`.
+# shellcheck disable=SC2154
+both() {
+	local before after
+
+	split_words "${@:3}"
+	echo "${run[*]} ${before[*]} ${after[*]}"
+	pair "$1" "$2" "${run[@]}" "${before[@]}" --- "${run[@]}" "${before[@]}" "${after[@]}"
+}
+
+# expect_both REGEX: in the output of each end of a pair.
+expect_both() {
+	expect_match server.log "$1"
+	expect_match client.log "$1"
+}
+
+# has_own_namespace PID: is it in another network namespace than the script?
+has_own_namespace() {
+	[[ $(readlink "/proc/$1/ns/net") != "$(readlink /proc/$$/ns/net)" ]]
 }
 
 state_is_empty() {

@@ -26,21 +26,12 @@ two_nodes() {
 
 # across tcp|rdma PORT COMMAND... --- CLIENT_ARGUMENT...
 across() {
-	local kind=$1 port=$2 command=()
+	local before after
 
-	shift 2
-	while [[ $1 != --- ]]; do
-		command+=("$1")
-		shift
-	done
-	echo "${command[*]}"
-	pair "$kind" "$port" "${at[@]}" --node b -- "${command[@]}" --- \
-		"${at[@]}" --node a -- "${command[@]}" "${@:2}"
-}
-
-expect_both() {
-	expect_match server.log "$1"
-	expect_match client.log "$1"
+	split_words "${@:3}"
+	echo "${before[*]}"
+	pair "$1" "$2" "${at[@]}" --node b -- "${before[@]}" --- \
+		"${at[@]}" --node a -- "${before[@]}" "${after[@]}"
 }
 
 # verbs_across SUITE...: cases on the verbs tests' fixture, with near on a and far on b.

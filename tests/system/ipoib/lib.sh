@@ -17,10 +17,6 @@ declare -A HOST # a process in each one's namespace
 declare -rA NUMBER=([a]=1 [b]=2 [c]=3)
 wrapper=() # what interfaces are started under
 
-has_own_namespace() {
-	[[ $(readlink "/proc/$1/ns/net") != "$(readlink /proc/$$/ns/net)" ]]
-}
-
 # inside HOST COMMAND...
 inside() {
 	nsenter -n -t "${HOST[$1]}" "${@:2}"

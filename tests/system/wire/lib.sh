@@ -21,10 +21,6 @@ readonly powerless=(setpriv --bounding-set -all --inh-caps -all)
 # The connection manager's timers are short, so that a node does not linger after its test.
 readonly run=(nohca run --netdev wire0 --speedup 10)
 
-has_own_namespace() {
-	[[ $(readlink "/proc/$1/ns/net") != "$(readlink /proc/$$/ns/net)" ]]
-}
-
 # add_host NAME: afterwards "${NAME[@]}" COMMAND runs a command there, as one process.
 add_host() {
 	local -n prefix=$1
@@ -113,29 +109,21 @@ hold() {
 
 # across tcp|rdma PORT COMMAND... --- CLIENT_ARGUMENT...: a server on a, and its client on b.
 across() {
-	local kind=$1 port=$2 command=()
+	local before after
 
-	shift 2
-	while [[ $1 != --- ]]; do
-		command+=("$1")
-		shift
-	done
-	echo "${command[*]} ${*:2}"
-	pair "$kind" "$port" "${a[@]}" "${run[@]}" "${command[@]}" --- \
-		"${b[@]}" "${run[@]}" "${command[@]}" "${@:2}"
+	split_words "${@:3}"
+	echo "${before[*]} ${after[*]}"
+	pair "$1" "$2" "${a[@]}" "${run[@]}" "${before[@]}" --- \
+		"${b[@]}" "${run[@]}" "${before[@]}" "${after[@]}"
 }
 
 # rping_across ADDRESS BYTES [SERVER_OPTION...] [--- CLIENT_OPTION...]: the options are nohca's.
 rping_across() {
-	local rping=(rping -a "$1" -S "$2" -C 5 -V -v) options=()
+	local rping=(rping -a "$1" -S "$2" -C 5 -V -v) before after
 
-	shift 2
-	while (($#)) && [[ $1 != --- ]]; do
-		options+=("$1")
-		shift
-	done
-	pair rdma 7174 "${a[@]}" "${run[@]}" "${options[@]}" "${rping[@]}" -s --- \
-		"${b[@]}" "${run[@]}" "${@:2}" "${rping[@]}" -c
+	split_words "${@:3}"
+	pair rdma 7174 "${a[@]}" "${run[@]}" "${before[@]}" "${rping[@]}" -s --- \
+		"${b[@]}" "${run[@]}" "${after[@]}" "${rping[@]}" -c
 	expect_equal "$(grep -c '^ping data: rdma-ping-' client.log)" 5
 }
 

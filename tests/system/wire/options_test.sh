@@ -116,16 +116,12 @@ test_a_program_that_outlives_its_daemon_gives_up_the_port() {
 
 # rping_between SERVER_ADDRESS SERVER_RUN... --- CLIENT_RUN...
 rping_between() {
-	local rping=(rping -a "$1" -S 5000 -C 3 -V) server=()
+	local rping=(rping -a "$1" -S 5000 -C 3 -V) before after
 
-	shift
-	while [[ $1 != --- ]]; do
-		server+=("$1")
-		shift
-	done
-	start server "${server[@]}" stdbuf -oL "${rping[@]}" -s -d
+	split_words "${@:2}"
+	start server "${before[@]}" stdbuf -oL "${rping[@]}" -s -d
 	wait_until grep -q rdma_listen server.log
-	start client "${@:2}" "${rping[@]}" -c
+	start client "${after[@]}" "${rping[@]}" -c
 	finish client
 	finish server
 }

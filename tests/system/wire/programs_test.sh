@@ -4,11 +4,6 @@
 # shellcheck source=tests/system/wire/lib.sh
 source "$TESTS/wire/lib.sh"
 
-expect_both() {
-	expect_match server.log "$1"
-	expect_match client.log "$1"
-}
-
 test_rping() {
 	local address size
 
