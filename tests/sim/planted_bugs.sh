@@ -1,47 +1,13 @@
 #!/bin/bash
 # Shows that the explorer can fail: patches each of six classic bugs into a copy of the source and
 # expects the explorer to catch it, for the right reason.
-set -euo pipefail
 
-root=$(cd "$(dirname "$0")/../.." && pwd)
-copy=$(mktemp -d)
-trap 'rm -rf "$copy"' EXIT
-mkdir "$copy/src" "$copy/tests"
-cp -r "$root"/src/{base,wire,cm} "$copy/src"
-cp -r "$root/tests/sim" "$copy/tests"
-cd "$copy"
+# shellcheck source=tests/sim/planting.sh
+source "$(dirname "$0")/planting.sh"
 
-compile() {
-	"${CC:-cc}" -std=gnu11 -D_GNU_SOURCE -O1 -Isrc -Itests -c "$1" -o "${1//\//_}.o"
-}
-
-for source in src/base/{device_info,object,timer}.c src/wire/{mad,cm_*,mpa_frame,layout,sa}.c src/cm/*.c src/cm/*/*.c \
-	tests/sim/{sim,host,tcp,programs,checks,model,moves,fingerprint,inert,explore,searches,arena}.c; do
-	compile "$source"
-done
-
-# plant NAME FILE OLD NEW SEARCH VIOLATION
-plant() {
-	local name=$1 file=$2 old=$3 new=$4 search=$5 violation=$6 sound status=0
-
-	sound=$(<"$file")
-	if [[ $sound != *"$old"* ]]; then
-		echo "$name: $file no longer contains: $old" >&2
-		exit 1
-	fi
-	printf '%s\n' "${sound/"$old"/"$new"}" >"$file"
-	compile "$file"
-	"${CC:-cc}" ./*.o -o explore
-	echo "=== $name"
-	./explore "$search" >ladder || status=$?
-	cat ladder
-	if ((status != 1)) || ! grep -q "^violation: $violation" ladder; then
-		echo "$name: expected the violation \"$violation\"" >&2
-		exit 1
-	fi
-	printf '%s\n' "$sound" >"$file"
-	compile "$file"
-}
+OPTIMISE=-O1
+compile src/base/{device_info,object,timer}.c src/wire/{mad,cm_*,mpa_frame,layout,sa}.c src/cm/*.c src/cm/*/*.c \
+	tests/sim/{sim,host,tcp,programs,checks,model,moves,fingerprint,inert,explore,searches,arena}.c
 
 plant "a retry refused as stale" src/cm/ib/request.c \
 	'if (known) {' 'if (known && !known->conn) {' \
