@@ -2,18 +2,16 @@
  * XRC. Far sends. Near, and a third side in a process of its own, share a domain and have an SRQ
  * each, in different PDs.
  */
-#include "pair.h"
+#include "third.h"
 
 #include <fcntl.h>
 #include <signal.h>
-#include <sys/mman.h>
 #include <sys/wait.h>
 
 #define DOMAIN_FILE "domain"
 
 enum { LONG = 300000 };
 
-static struct side *third;
 static struct ibv_xrcd *xrcd; /* of this process */
 static uint32_t near_srq, third_srq;
 
@@ -97,38 +95,6 @@ static uint64_t post_to_srq(struct side *side, size_t offset, size_t length)
 	return receive.id;
 }
 
-static void start_third(void)
-{
-	uint8_t *shared = mmap(NULL, MEMORY_BYTES + sizeof *third, PROT_READ | PROT_WRITE,
-			       MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-
-	assert_ptr_not_equal(shared, MAP_FAILED);
-	third = (struct side *)(shared + MEMORY_BYTES);
-	*third =
-		(struct side){ .memory = shared, .address = (uintptr_t)shared, .attr = near->attr };
-	sem_init(&third->call.started, 1, 0);
-	sem_init(&third->call.finished, 1, 0);
-
-	pid_t pid = fork();
-
-	assert_true(pid >= 0);
-	if (!pid) {
-		side_serve(third);
-		_exit(0);
-	}
-	third->pid = pid;
-	side_open(third);
-}
-
-static void kill_third(void)
-{
-	if (third->has_ended)
-		return;
-	kill(third->pid, SIGKILL);
-	waitpid(third->pid, NULL, 0);
-	third->has_ended = true;
-}
-
 static int open_three(void **state)
 {
 	open_pair(state);
@@ -139,8 +105,7 @@ static int open_three(void **state)
 
 static int close_three(void **state)
 {
-	kill_third();
-	munmap(third->memory, MEMORY_BYTES + sizeof *third);
+	forget_third();
 	side_destroy_qp(near);
 	assert_ok(ibv_destroy_srq(near->srq));
 	near->srq = NULL;
