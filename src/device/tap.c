@@ -11,6 +11,7 @@
 
 #include "control/tap_messages.h"
 #include "device/adapter_internal.h"
+#include "transport/overflow.h"
 #include "transport/subnet.h"
 #include "wire/roce_packet.h"
 
@@ -68,7 +69,13 @@ static bool transmit(struct adapter *adapter, const struct packet *packet)
 	struct span payload = { 0 };
 
 	span_append(&payload, packet->payload, passage->train.length);
-	return !link || link->ops->send(link, &passage->to, &passage->train, &payload);
+	if (!link)
+		return true;
+	if (passage->train.service != IBV_QPT_UD)
+		return link->ops->send(link, &passage->to, &passage->train, &payload);
+	if (!overflow_send(link, &passage->to, &passage->train, &payload))
+		hca_counters(&adapter->hca)->dropped_undeliverable++;
+	return true;
 }
 
 static bool is_blocked(const struct adapter_tap *tap, uint32_t link_id)

@@ -8,6 +8,7 @@
 #include "base/futex.h"
 #include "base/os.h"
 #include "link/shm_peer.h"
+#include "transport/overflow.h"
 
 enum {
 	TRAINS_PER_TURN = 32,
@@ -197,7 +198,7 @@ bool shm_receive(struct shm_peer *peer)
 
 static bool can_resume(struct shm_peer *peer)
 {
-	if (likely(list_is_empty(&peer->link.waiting)))
+	if (likely(list_is_empty(&peer->link.waiting) && !peer->link.overflow_bytes))
 		return false;
 	if (peer->full)
 		refresh_taken(peer);
@@ -241,6 +242,7 @@ static void stall(struct shm_peer *peer)
 	size_t waiting = 0;
 
 	peer->link.stalled = true;
+	hca_counters(peer->port->hca)->dropped_undeliverable += overflow_discard(&peer->link);
 	for (const struct list *link = peer->link.waiting.next; link != &peer->link.waiting;
 	     link = link->next)
 		waiting++;

@@ -1,5 +1,7 @@
 #include "transport/datagram.h"
 
+#include "base/rng.h"
+#include "transport/overflow.h"
 #include "transport/receive.h"
 #include "transport/subnet.h"
 
@@ -55,6 +57,60 @@ static bool goes_by(const struct hca *hca, const struct address *to, const struc
 	return likely(!lid_is_multicast(to->dlid)) || subnet_copies_by(hca, to->dlid, link);
 }
 
+/* Never 0, and the same for all QPs of a process. */
+static uint64_t digest_peer(const struct send_wqe *wqe)
+{
+	const struct address *to = &wqe->datagram.address;
+	uint64_t halves[2];
+
+	memcpy(halves, &to->dgid, sizeof halves);
+	return (rng_next(&(struct rng){ halves[0] ^ (uint64_t)to->dlid << 32 ^
+					qpn_slot(wqe->datagram.qpn) }) ^
+		halves[1])
+		       << 1 |
+	       1;
+}
+
+/* Looks once at each request, as soon as it is in the queue. */
+static void survey_peers(struct qp *qp)
+{
+	struct requester *requester = &qp->requester;
+	const struct send_queue *queue = &qp->sq;
+
+	if (requester->surveyed - queue->oldest > queue->released - queue->oldest)
+		requester->surveyed = queue->oldest;
+	while (!requester->has_several_peers && requester->surveyed != queue->released) {
+		uint64_t peer = digest_peer(send_queue_at(queue, requester->surveyed++));
+
+		requester->has_several_peers = requester->sole_peer && peer != requester->sole_peer;
+		requester->sole_peer = peer;
+	}
+}
+
+/*
+ * A slow receiver holds its sender back, as flow control would, but only while that holds up nobody
+ * else. Gives the link to wait for, or NULL.
+ */
+static struct link *link_to_wait_for(struct qp *qp, const struct address *address,
+				     struct link_set to, uint32_t length)
+{
+	struct link *sole = NULL;
+
+	survey_peers(qp);
+	if (qp->requester.has_several_peers)
+		return NULL;
+	for (uint32_t i = 0; i < to.count; i++) {
+		if (!goes_by(qp->hca, address, to.links[i]))
+			continue;
+		if (sole)
+			return NULL;
+		sole = to.links[i];
+	}
+	if (!sole || (overflow_drain(sole) && sole->ops->has_room(sole, length)))
+		return NULL;
+	return sole->stalled ? NULL : sole;
+}
+
 COLD static void send_tapped(struct qp *qp, struct link_set to, struct tapped_train tapped)
 {
 	struct hca *hca = qp->hca;
@@ -90,15 +146,11 @@ enum send_step datagram_send(struct qp *qp, const struct send_wqe *wqe)
 	to = address_datagram(qp, address, &train, header);
 	train.length += GRH_SIZE;
 
-	/* A slow receiver holds the sender back, as flow control would. A stalled one loses. */
-	for (uint32_t i = 0; i < to.count; i++) {
-		struct link *link = to.links[i];
+	struct link *full = link_to_wait_for(qp, address, to, train.length);
 
-		if (goes_by(hca, address, link) && !link->ops->has_room(link, train.length) &&
-		    !link->stalled) {
-			qp_wait_for(qp, link);
-			return SEND_PAUSED;
-		}
+	if (full) {
+		qp_wait_for(qp, full);
+		return SEND_PAUSED;
 	}
 	hca_counters(hca)->dropped_undeliverable += !to.count;
 	if (hca_is_tapped(hca, TAP_TRAFFIC)) {
@@ -110,7 +162,7 @@ enum send_step datagram_send(struct qp *qp, const struct send_wqe *wqe)
 	}
 	for (uint32_t i = 0; i < to.count; i++)
 		if (goes_by(hca, address, to.links[i]) &&
-		    !to.links[i]->ops->send(to.links[i], address, &train, &payload))
+		    !overflow_send(to.links[i], address, &train, &payload))
 			hca_counters(hca)->dropped_undeliverable++;
 	if (hca->subnet)
 		meter_train(hca, address, &train);

@@ -1,5 +1,6 @@
 #include "transport/link.h"
 
+#include "transport/overflow.h"
 #include "transport/requester.h"
 #include "transport/responder.h"
 
@@ -8,6 +9,7 @@ void link_init(struct link *link, const struct link_ops *ops, uint32_t id, uint3
 	*link = (struct link){ .ops = ops, .id = id, .max_payload = max_payload };
 	list_init(&link->users);
 	list_init(&link->waiting);
+	list_init(&link->overflow);
 	list_init(&link->in_backlog);
 }
 
@@ -24,10 +26,15 @@ void link_resume(struct link *link)
 {
 	struct qp *qp;
 
+	/* Either could take all the room, so each goes first every other time. */
+	if (unlikely(link->overflow_bytes) && (link->overflow_goes_first ^= true))
+		overflow_drain(link);
 	while ((link->turn = qp = list_first(&link->waiting, struct qp, in_waiting)) &&
 	       !give_turn(qp))
 		;
 	link->turn = NULL;
+	if (unlikely(link->overflow_bytes))
+		overflow_drain(link);
 }
 
 void link_lose(struct link *link)

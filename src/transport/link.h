@@ -47,9 +47,12 @@ struct link {
 	uint32_t sent;	      /* trains so far */
 	bool may_place;
 	bool stalled; /* full for so long that datagrams no longer wait for it */
+	bool overflow_goes_first;
+	uint32_t overflow_bytes;
 	const struct published *peer_tables; /* NULL if the peer publishes none */
 	struct list users;		     /* the QPs connected through it */
 	struct list waiting;		     /* the QPs that have more to send on it */
+	struct list overflow;		     /* datagrams: see overflow.h */
 	const struct qp *turn;		     /* the one that link_resume() is running */
 	/* If there is a backlog, the link joins it when a QP begins to wait. */
 	struct list *backlog, in_backlog;
@@ -67,7 +70,7 @@ static inline bool link_window_is_open(const struct link *link)
 
 void link_init(struct link *link, const struct link_ops *ops, uint32_t id, uint32_t max_payload);
 
-/* Lets waiting QPs send, each in its turn, until the link is full again. */
+/* Lets the overflow and waiting QPs send, each in its turn, until the link is full again. */
 void link_resume(struct link *link);
 
 /*

@@ -25,6 +25,9 @@ struct requester {
 	bool in_rnr_wait;
 	bool moved; /* there was progress during this period of the timer */
 	bool draining, notify_drained;
+	bool has_several_peers; /* UD: not all of its requests have been for one process */
+	uint32_t surveyed;	/* UD: the first request that has not been looked at for that */
+	uint64_t sole_peer;	/* UD: a digest of where the others went, or 0 */
 	struct timer timer;
 };
 

@@ -84,6 +84,32 @@ test_a_stopped_peer_holds_up_nobody() {
 	take_down a b c
 }
 
+adapter_has_dropped() {
+	(($(subnet_status ".nodes[] | select(.name == \"$1\") | .counters.dropped_undeliverable") > $2))
+}
+
+# All neighbours share the UD QP, and c has yet to be resolved.
+test_a_stopped_peer_costs_others_no_datagram() {
+	local host dropped
+
+	new_subnet builtin
+	for host in a b c; do
+		bring_up $host --mode datagram
+	done
+	reaches a 10.7.0.2
+	reaches c 10.7.0.2
+	dropped=$(subnet_status '.nodes[] | select(.name == "a") | .counters.dropped_undeliverable')
+	kill -STOP "${PID[b]}"
+	start_inside flood a ping -nq -i 0.002 -s 20000 -c 60000 10.7.0.2
+	wait_until adapter_has_dropped a "$dropped"
+	answers a 10.7.0.3 -W "$PATIENCE" || fail "the first ping to c was lost"
+	expect_equal "$(interface_of a .counters.dropped_send_queue_full)" 0
+	stop flood
+	kill -CONT "${PID[b]}"
+	expect_recovery
+	take_down a b c
+}
+
 test_opensm_with_a_partition_and_a_restart() {
 	printf '%s\n' 'Default=0x7fff, ipoib : ALL=full;' 'Side=0x0002, ipoib, mtu=5 : ALL=full;' >partitions
 	new_subnet opensm -P partitions

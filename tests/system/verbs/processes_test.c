@@ -109,6 +109,50 @@ TEST(datagrams_to_a_stopped_peer_complete)
 	transfer(far, IBV_WR_SEND, 0, 8);
 }
 
+/* A datagram's completion is made by the call that posts it, unless it has to wait. */
+static void expect_sent_at_once(const struct work *work, int count)
+{
+	struct ibv_wc wc;
+
+	for (int i = 0; i < count; i++) {
+		assert_true(side_poll(near, near->send_cq, 0, &wc));
+		assert_int_equal(wc.status, IBV_WC_SUCCESS);
+		assert_int_equal(wc.wr_id, work->wr.wr_id);
+	}
+}
+
+TEST(datagrams_to_a_stopped_peer_hold_up_none_to_another)
+{
+	if (are_on_two_hosts())
+		skip(); /* this is what shared memory does */
+
+	enum { MORE_THAN_A_RING = 400, MORE_THAN_IS_KEPT = 4000 };
+
+	near->init.cap.max_send_wr = MORE_THAN_A_RING + 1;
+	connect_pair(IBV_QPT_UD);
+
+	struct work to_far = work_of(near, IBV_WR_SEND, 0, PATH_MTU_BYTES);
+	struct work to_near = work_of(near, IBV_WR_SEND, 0, 0);
+	uint64_t id = post_receive(near, 0, GRH_BYTES);
+
+	to_near.wr.wr.ud.remote_qpn = near->qpn;
+	signal_far(SIGSTOP);
+	for (int i = 0; i < MORE_THAN_A_RING; i++)
+		post(near, &to_far);
+	post(near, &to_near);
+	expect_sent_at_once(&to_far, MORE_THAN_A_RING);
+	expect_sent_at_once(&to_near, 1);
+	expect_received(near, id, GRH_BYTES);
+	note_any_change(near, 0, GRH_BYTES);
+
+	for (int i = 0; i < MORE_THAN_IS_KEPT; i++) {
+		post(near, &to_far);
+		expect_sent_at_once(&to_far, 1);
+	}
+	signal_far(SIGCONT);
+	transfer(far, IBV_WR_SEND, 0, 8);
+}
+
 static int become_another_program(struct side *side, void *unused)
 {
 	(void)side;
@@ -400,6 +444,7 @@ int main(int argc, char **argv)
 		PAIR_TEST(the_last_byte_of_a_write_lands_last),
 		PAIR_TEST(a_stopped_peer_is_waited_for),
 		PAIR_TEST(datagrams_to_a_stopped_peer_complete),
+		PAIR_TEST(datagrams_to_a_stopped_peer_hold_up_none_to_another),
 		PAIR_TEST(a_peer_that_executes_another_program_is_gone),
 		PAIR_TEST(work_that_waits_for_a_peer_fails_when_it_is_killed),
 		PAIR_TEST(a_sleeper_learns_that_its_peer_was_killed),

@@ -5,6 +5,8 @@
 #include "base/shared_memory.h"
 #include "link/shm_peer.h"
 #include "testing.h"
+#include "transport/address.h"
+#include "transport/overflow.h"
 
 static struct shm_port port;
 static struct hca hca;
@@ -114,6 +116,72 @@ static void a_reader_is_not_believed_to_be_ahead_and_in_time_has_stalled(void **
 	assert_false(peer->link.stalled);
 }
 
+enum { DATAGRAM_BYTES = 4096 };
+
+static bool send_datagram(uint32_t number)
+{
+	static uint32_t words[DATAGRAM_BYTES / sizeof number];
+	struct train train = {
+		.op = TRAIN_SEND, .service = IBV_QPT_UD, .mtu = IBV_MTU_4096, .length = sizeof words
+	};
+
+	words[0] = number;
+	return overflow_send(&peer->link, &(struct address){ 0 }, &train,
+			     &(struct span){ 1, { { words, sizeof words } } });
+}
+
+/* Gives how many were taken before one was lost. */
+static uint32_t send_datagrams_from(uint32_t first)
+{
+	uint32_t next = first;
+
+	while (send_datagram(next))
+		next++;
+	return next - first;
+}
+
+static void expect_datagram(uint32_t number)
+{
+	const struct slot *slot = &peer->in->slots[peer->taken % RING_SLOTS];
+
+	assert_int_equal(slot->stamp, peer->taken + 1);
+	assert_memory_equal(peer->in->data + slot->payload, &number, sizeof number);
+	peer->in->taken = ++peer->taken;
+}
+
+static void a_slow_reader_gets_the_datagrams_that_were_kept_in_order(void **state)
+{
+	uint32_t sent = send_datagrams_from(0), taken = 0;
+
+	(void)state;
+	assert_in_range(sent * DATAGRAM_BYTES, OVERFLOW_BYTES, OVERFLOW_BYTES + RING_DATA_SIZE);
+	while (taken < 1000) {
+		expect_datagram(taken++);
+		assert_int_equal(send_datagrams_from(sent++), 1);
+	}
+	while (peer->link.overflow_bytes) {
+		assert_false(shm_can_resume(&port));
+		expect_datagram(taken++);
+		assert_true(shm_can_resume(&port));
+		link_resume(&peer->link);
+	}
+	while (taken < sent)
+		expect_datagram(taken++);
+	assert_false(shm_has_arrivals(&port));
+}
+
+static void nothing_is_kept_for_a_reader_that_has_stalled(void **state)
+{
+	uint32_t sent = send_datagrams_from(0);
+
+	(void)state;
+	timer_queue_run(&timers, TIME_NEVER);
+	assert_int_equal(hca_counters(&hca)->dropped_undeliverable, sent - peer->link.sent);
+	assert_false(send_datagram(sent));
+	expect_datagram(0);
+	assert_true(send_datagrams_from(sent) > OVERFLOW_BYTES / 2 / DATAGRAM_BYTES);
+}
+
 static void a_placement_that_is_revoked_before_its_call_writes_nothing(void **state)
 {
 	char source[] = "new", target[] = "old";
@@ -145,6 +213,8 @@ int main(void)
 		ON_A_PORT(an_unread_payload_is_never_overwritten),
 		ON_A_PORT(a_payload_outside_the_ring_is_counted_and_skipped),
 		ON_A_PORT(a_reader_is_not_believed_to_be_ahead_and_in_time_has_stalled),
+		ON_A_PORT(a_slow_reader_gets_the_datagrams_that_were_kept_in_order),
+		ON_A_PORT(nothing_is_kept_for_a_reader_that_has_stalled),
 		ON_A_PORT(a_placement_that_is_revoked_before_its_call_writes_nothing),
 	};
 
