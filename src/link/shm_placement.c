@@ -133,6 +133,13 @@ static char thread_state(pid_t process, pid_t thread)
 	return name_end[2];
 }
 
+/* A notice that names no thread of the peer's has been scribbled on, and will never end. */
+static bool has_thread(const struct shm_peer *peer, pid_t thread)
+{
+	return syscall(SYS_tgkill, peer->pid, thread, 0) == 0 ||
+	       (errno != ESRCH && errno != EINVAL);
+}
+
 static void wait_for_initiator(const struct shm_peer *peer, uint32_t turn)
 {
 	struct placement_notice *notice = &peer->in->placement;
@@ -147,6 +154,8 @@ static void wait_for_initiator(const struct shm_peer *peer, uint32_t turn)
 		/* Inside the call a thread runs (R) or waits for a page (D). */
 		char state = thread_state(peer->pid, notice->thread);
 
+		if (!state && !has_thread(peer, notice->thread))
+			return;
 		if (state != 'D' && ((state && state != 'R') || os_now_ns() > deadline))
 			return;
 		futex_nap(&notice->turn, turn, REVOKE_NAP_NS);

@@ -1,5 +1,6 @@
 /* A shared-memory port that is its own peer, so that a test can do what a broken peer might. */
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/os.h"
 #include "base/shared_memory.h"
@@ -206,6 +207,21 @@ static void a_placement_that_is_revoked_before_its_call_writes_nothing(void **st
 	assert_string_equal(target, "new");
 }
 
+/* Waiting out the patience for each of them would take far longer than the alarm. */
+static void a_notice_from_no_thread_is_not_waited_for(void **state)
+{
+	(void)state;
+	alarm(120);
+	peer->in->placement.turn = 1;
+	for (int i = 0; i < 50; i++) {
+		peer->in->placement.thread = i % 2 ? 0 : INT32_MAX;
+		peer->in->placement.remote[0].iov_base = &port;
+		shm_revoke(&port, 7, 0);
+		assert_null(peer->in->placement.remote[0].iov_base);
+	}
+	alarm(0);
+}
+
 int main(void)
 {
 #define ON_A_PORT(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
@@ -216,6 +232,7 @@ int main(void)
 		ON_A_PORT(a_slow_reader_gets_the_datagrams_that_were_kept_in_order),
 		ON_A_PORT(nothing_is_kept_for_a_reader_that_has_stalled),
 		ON_A_PORT(a_placement_that_is_revoked_before_its_call_writes_nothing),
+		ON_A_PORT(a_notice_from_no_thread_is_not_waited_for),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
