@@ -46,11 +46,17 @@ static struct qp *pick_holder(struct lazy *lazy)
 	return container_of(link, struct qp, lazy.in_requests);
 }
 
-/* Returns false if none was held. */
-static bool release_request(struct lazy *lazy)
+static struct qp *datagram_holder_on(struct lazy *lazy, const struct cq *recv_cq)
 {
-	struct qp *qp = pick_holder(lazy);
+	list_for_each(qp, &lazy->holding_requests, struct qp, lazy.in_requests)
+		if (qp->type == IBV_QPT_UD && qp->recv_cq == recv_cq)
+			return qp;
+	return NULL;
+}
 
+/* Returns false if `qp` is NULL. */
+static bool release_request(struct qp *qp)
+{
 	if (!qp)
 		return false;
 	if (qp->sq.released != qp->sq.posted) {
@@ -70,7 +76,7 @@ static void release_all(struct timer *timer)
 	if (!holds_nothing(lazy))
 		lazy->patience_ns = MAX_OF(lazy->patience_ns / 4, LEAST_PATIENCE_NS);
 	release_acks(lazy);
-	while (release_request(lazy))
+	while (release_request(pick_holder(lazy)))
 		continue;
 }
 
@@ -182,7 +188,9 @@ void lazy_before_poll(struct cq *cq, uint32_t most)
 		release_acks(lazy);
 	if (!cq->count && !holds_nothing(lazy) &&
 	    hca->host->now_ns(hca) - lazy->held_since_ns >= LEAST_HOLD_NS)
-		release_request(lazy);
+		release_request(pick_holder(lazy));
+	while (cq->count && release_request(datagram_holder_on(lazy, cq)))
+		continue;
 	if (cq->count)
 		fill_due(lazy, cq, cq->polled + MIN_OF(most, cq->count));
 }

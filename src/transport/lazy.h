@@ -2,7 +2,9 @@
  * Late but legal timing, for `--lazy`. A card owes a program nothing until it shows a completion:
  *
  *   - A posted request is held, its buffer unread, until the program has polled in vain. Then one
- *     request goes, of a QP that the seed picks, so QPs overtake each other.
+ *     request goes, of a QP that the seed picks, so QPs overtake each other. But a UD QP's
+ *     datagrams go before the program sees one that has come to it: a card has long sent them by
+ *     then, and protocols on UD reuse a buffer once they hear from the peer.
  *   - An ACK is held until a poll would find nothing else, so a reply can come before its request's
  *     completion. It cannot wait longer: programs drain a CQ once, after a disconnection.
  *   - A received message reaches its buffer only when its completion is polled.

@@ -25,6 +25,11 @@ test_a_receive_is_filled_when_its_completion_is_polled() {
 	done
 }
 
+test_datagrams_leave_before_one_is_seen_to_come() {
+	expect_equal "$(nohca run timing datagram)" 00
+	expect_equal "$(nohca run --lazy --seed 1 timing datagram)" 11
+}
+
 test_the_seed_decides_who_overtakes() {
 	local seed orders=()
 

@@ -1,4 +1,4 @@
-/* timing order|fill: prints what a program can see of an adapter's timing. */
+/* timing order|fill|datagram: prints what a program can see of an adapter's timing. */
 #include <stdio.h>
 #include <string.h>
 
@@ -53,12 +53,71 @@ static void fill(void)
 	printf(", after it %c\n", loop.b.memory[0]);
 }
 
+static struct ibv_qp *open_datagram_qp(const struct end *end)
+{
+	struct ibv_qp_init_attr init = { .send_cq = end->cq,
+					 .recv_cq = end->cq,
+					 .cap = { LOOP_DEPTH, LOOP_DEPTH, 1, 1, 0 },
+					 .qp_type = IBV_QPT_UD };
+	struct ibv_qp *qp = ibv_create_qp(end->id->pd, &init);
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT, .port_num = 1 };
+
+	must(qp && !ibv_modify_qp(qp, &attr,
+				  IBV_QP_STATE | IBV_QP_PORT | IBV_QP_PKEY_INDEX | IBV_QP_QKEY),
+	     "INIT");
+	attr.qp_state = IBV_QPS_RTR;
+	must(!ibv_modify_qp(qp, &attr, IBV_QP_STATE), "RTR");
+	attr.qp_state = IBV_QPS_RTS;
+	must(!ibv_modify_qp(qp, &attr, IBV_QP_STATE | IBV_QP_SQ_PSN), "RTS");
+	return qp;
+}
+
+/* The first byte of the end's memory, unsignalled. It lands at byte `at`. */
+static void send_to_self(const struct end *end, struct ibv_qp *qp, struct ibv_ah *ah, uint32_t at)
+{
+	struct ibv_sge out = { (uintptr_t)end->memory, 1, end->mr->lkey };
+	struct ibv_sge in = { out.addr + at - sizeof(struct ibv_grh), sizeof(struct ibv_grh) + 1,
+			      out.lkey };
+	struct ibv_recv_wr *bad_receive, receive = { .sg_list = &in, .num_sge = 1 };
+	struct ibv_send_wr *bad, send = {
+		.sg_list = &out, .num_sge = 1, .opcode = IBV_WR_SEND, .wr.ud = { ah, qp->qp_num, 0 }
+	};
+
+	must(!ibv_post_recv(qp, &receive, &bad_receive) && !ibv_post_send(qp, &send, &bad), "post");
+}
+
+/* Two datagrams from one buffer, which changes before a poll, and again once one has come. */
+static void datagram(void)
+{
+	struct ibv_ah_attr self = { .is_global = 1, .port_num = 1, .grh.hop_limit = 1 };
+	struct loop loop = { 0 };
+	struct end *end = &loop.a;
+
+	loop_open(&loop);
+	must(!ibv_query_gid(end->id->verbs, 1, 0, &self.grh.dgid), "GID");
+
+	struct ibv_qp *qp = open_datagram_qp(end);
+	struct ibv_ah *ah = ibv_create_ah(end->id->pd, &self);
+
+	must(ah, "AH");
+	end->memory[0] = '0';
+	send_to_self(end, qp, ah, 100);
+	send_to_self(end, qp, ah, 200);
+	for (int i = 0; i < 2; i++) {
+		end->memory[0]++;
+		must(!await_completion(end).status, "receive");
+	}
+	printf("%c%c\n", end->memory[100], end->memory[200]);
+}
+
 int main(int argc, char **argv)
 {
 	if (argc == 2 && strcmp(argv[1], "order") == 0)
 		order();
 	else if (argc == 2 && strcmp(argv[1], "fill") == 0)
 		fill();
+	else if (argc == 2 && strcmp(argv[1], "datagram") == 0)
+		datagram();
 	else
 		return 2;
 	return 0;
