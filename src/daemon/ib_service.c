@@ -221,7 +221,7 @@ static struct ib_cm_offer cm_offer_of(const struct ib_offer *offer)
 
 static int connect_entry(struct entry *entry, const struct ib_command *command)
 {
-	struct cm_path path = cm_path_of_record(&command->path);
+	const struct cm_path path = cm_path_of_record(&command->path);
 	const struct ib_cm_owner owner = owner_of(entry);
 	const struct ib_cm_request request = { .adapter = entry->user->gsi->adapter,
 					       .service_id = command->service_id,
@@ -230,8 +230,6 @@ static int connect_entry(struct entry *entry, const struct ib_command *command)
 					       .retry_count = command->offer.retry_count,
 					       .offer = cm_offer_of(&command->offer) };
 
-	/* The SA does not know of an MTU that --limit has lowered. */
-	path.mtu_code = MIN_OF(path.mtu_code, entry->user->gsi->info.mtu_code);
 	return cm_path_is_usable(&path) ? ib_cm_connect(&request, &owner, &entry->conn) : -EINVAL;
 }
 

@@ -178,7 +178,9 @@ static int attach(struct node *node)
 	int error;
 
 	snprintf(description, sizeof description, "%s %s", node->id.name, device->name);
-	error = subnet_port_add(subnet, device->guid, description, attachment, &attachment->port);
+	error = subnet_port_add(
+		subnet, &(struct subnet_adapter){ device->guid, description, device->mtu_code },
+		attachment, &attachment->port);
 	if (error)
 		return error;
 	attachment->traffic_before = adapter_traffic(subnet_port_number(attachment->port));

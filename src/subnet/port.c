@@ -51,6 +51,9 @@ void port_power_on(struct subnet_port *port)
 	struct port_table *table = table_of(port);
 
 	*own = port->facing.info = fresh_end;
+	if (port->present && port->mtu_code)
+		own->mtu_capacity = own->neighbour_mtu = port->facing.info.neighbour_mtu =
+			port->mtu_code;
 	port->own.disabled = port->facing.disabled = false;
 	port->lease_end_ns = 0;
 	own->gid_prefix = GID_DEFAULT_PREFIX;

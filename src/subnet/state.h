@@ -22,6 +22,7 @@ struct subnet_port {
 	bool present, plugged;
 	uint64_t guid; /* stays when the adapter goes */
 	char description[NODE_DESCRIPTION_SIZE];
+	uint8_t mtu_code; /* the most that the adapter takes */
 	void *context;
 	struct port_end own, facing; /* the adapter's end and the switch's; port 0 has only `own` */
 	uint64_t lease_end_ns;	     /* of the M_Key: 0 until someone tries a wrong one */

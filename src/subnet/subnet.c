@@ -21,12 +21,14 @@ static void clear_routes(struct subnet *subnet)
 	tables->version++;
 }
 
-static void install(struct subnet_port *port, uint64_t guid, const char *description)
+static void install(struct subnet_port *port, const struct subnet_adapter *adapter)
 {
+	const char *description = adapter->description;
 	int error;
 
 	port->present = port->plugged = true;
-	port->guid = guid;
+	port->guid = adapter->guid;
+	port->mtu_code = adapter->mtu_code;
 	port->mads = (struct port_traffic){ 0 };
 	port->own = port->facing = (struct port_end){ 0 };
 	memset(port->description, 0, sizeof port->description);
@@ -58,7 +60,9 @@ int subnet_create(const struct subnet_config *config, struct subnet **created)
 		list_init(&port->agents);
 		port_power_on(port);
 	}
-	install(&subnet->ports[SWITCH_PORT], config->switch_guid, "nohca switch");
+	install(&subnet->ports[SWITCH_PORT],
+		&(struct subnet_adapter){ .guid = config->switch_guid,
+					  .description = "nohca switch" });
 	*created = subnet;
 	return 0;
 }
@@ -90,9 +94,10 @@ static int merit_of_place(const struct subnet_port *port, uint64_t guid)
 	return port->present ? 0 : port->guid == guid ? 3 : !port->guid ? 2 : 1;
 }
 
-int subnet_port_add(struct subnet *subnet, uint64_t guid, const char *description, void *context,
+int subnet_port_add(struct subnet *subnet, const struct subnet_adapter *adapter, void *context,
 		    struct subnet_port **added)
 {
+	uint64_t guid = adapter->guid;
 	struct subnet_port *best = subnet->ports;
 
 	for (struct subnet_port *port = subnet->ports; port < subnet->ports + SUBNET_PORTS;
@@ -104,7 +109,7 @@ int subnet_port_add(struct subnet *subnet, uint64_t guid, const char *descriptio
 	}
 	if (best->present)
 		return -ENOSPC;
-	install(best, guid, description);
+	install(best, adapter);
 	best->context = context;
 	*added = best;
 	return 0;

@@ -45,11 +45,17 @@ void subnet_destroy(struct subnet *subnet);
 /* As if the power had been off: all that a manager has set is forgotten. */
 void subnet_reset(struct subnet *subnet);
 
+struct subnet_adapter {
+	uint64_t guid;
+	const char *description;
+	uint8_t mtu_code; /* 0 for the most that the switch takes */
+};
+
 /*
  * Plugs a new adapter in, where it was before if it can be. -ENOSPC if the switch is full, -EEXIST
  * if the GUID is in use. Neither this nor removing calls port_changed.
  */
-MUST_USE int subnet_port_add(struct subnet *subnet, uint64_t guid, const char *description,
+MUST_USE int subnet_port_add(struct subnet *subnet, const struct subnet_adapter *adapter,
 			     void *context, struct subnet_port **port);
 /* It must have no agents left. */
 void subnet_port_remove(struct subnet_port *port);

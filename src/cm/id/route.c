@@ -221,12 +221,7 @@ struct cm_path cm_id_make_path(const struct cm_id *id, const struct gid *dgid)
 
 void cm_id_take_path(struct cm_id *id, const struct cm_path *path)
 {
-	/* The SA does not know of an MTU that --limit has lowered. */
-	uint8_t mtu_code =
-		id->adapter->port ? MIN_OF(path->mtu_code, common_mtu_code(id)) : path->mtu_code;
-
 	id->path = *path;
-	id->path.mtu_code = mtu_code;
 	id->has_path = !id->node->protocol->runs_on_tcp;
 	id->state = CM_ID_ROUTE_RESOLVED;
 	cm_id_raise(id, &(struct cm_event){ .type = CM_EVENT_ROUTE_RESOLVED });

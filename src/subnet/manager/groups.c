@@ -215,7 +215,7 @@ static uint16_t create(struct query *query, const struct member_record *wish, st
 		.traffic_class = wish->traffic_class,
 		.hop_limit = given & MEMBER_HOP_LIMIT ? wish->hop_limit : 0,
 		.scope = given & MEMBER_SCOPE ? wish->scope : LINK_LOCAL_SCOPE,
-		.mtu = best_of[QUANTITY_MTU],
+		.mtu = { SA_EXACTLY, query->manager->ports[query->asker].own.neighbour_mtu },
 		.rate = best_of[QUANTITY_RATE],
 		.lifetime = best_of[QUANTITY_LIFETIME],
 	};
@@ -259,7 +259,9 @@ uint16_t group_join(struct query *query)
 
 	if (!status && !group)
 		status = create(query, &wish, &group);
-	else if (!status && !agrees(query, group))
+	else if (!status &&
+		 (!agrees(query, group) ||
+		  group->record.mtu.value > query->manager->ports[query->asker].own.neighbour_mtu))
 		status = SA_STATUS_INVALID;
 	if (status)
 		return status;

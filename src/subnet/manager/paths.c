@@ -1,4 +1,4 @@
-/* Path records. There is one path between two ports, and all paths are alike. */
+/* Path records. There is one path between two ports, and paths differ only in their MTU. */
 #include "subnet/manager/state.h"
 
 enum { MTU_4096 = 5, RATE_100_GBPS = 16 };
@@ -150,11 +150,14 @@ uint16_t find_paths(struct query *query)
 	    !find_end(query->manager, given & PATH_DGID ? &wish.dgid : NULL,
 		      given & PATH_DLID ? &wish.dlid : NULL, &to))
 		return SA_STATUS_INVALID_GID;
-	if (!meets_wishes(&wish, given, true, &path))
-		return 0;
 	for (unsigned source = from.first; source < from.end; source++) {
 		for (unsigned target = to.first; target < to.end; target++) {
 			if (!ports[source].ready || !ports[target].ready)
+				continue;
+			path = path_as_asked(&wish, given);
+			path.mtu.value = MIN_OF(ports[source].own.neighbour_mtu,
+						ports[target].own.neighbour_mtu);
+			if (!meets_wishes(&wish, given, true, &path))
 				continue;
 			path.sgid = known_gid(&ports[source]);
 			path.slid = lid_at(source);

@@ -14,6 +14,21 @@ test_without_a_manager() {
 	nohca run --private --device ib --sm none --speedup 40 route_cases 'unmanaged_*'
 }
 
+# path_mtu FROM TO: the SA's, with its selector.
+path_mtu() {
+	on "$1" saquery --src-to-dst "$(port_of "$1" lid):$(port_of "$2" lid)" | sed -n 's/.*mtu\.*//p'
+}
+
+test_a_path_has_the_smaller_mtu_of_its_ports() {
+	two_nodes builtin
+	nohca env --fabric "$fabric" --node small --limit mtu=1024 >/dev/null
+	expect_equal "$(path_mtu a b) $(path_mtu a small) $(path_mtu small a)" '0x85 0x83 0x83'
+	check a smpquery portinfo "$(port_of small lid)"
+	expect_match out.log '^MtuCap:\.+1024$'
+	nohca down --fabric "$fabric" --node small
+	close_subnet
+}
+
 has_members() {
 	[[ $(on sm saquery -m | grep -c 'MGID.*ff12:4001') == "$1" ]]
 }

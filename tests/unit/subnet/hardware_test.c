@@ -350,12 +350,18 @@ static void an_adapter_comes_back_to_its_place(void **state)
 	struct subnet_port *first, *second;
 
 	(void)state;
-	assert_int_equal(subnet_port_add(rig.subnet, 100, "", NULL, &first), -EEXIST);
-	assert_int_equal(subnet_port_add(rig.subnet, 7, "", NULL, &first), 0);
+	assert_int_equal(
+		subnet_port_add(rig.subnet, &(struct subnet_adapter){ 100, "", 0 }, NULL, &first),
+		-EEXIST);
+	assert_int_equal(
+		subnet_port_add(rig.subnet, &(struct subnet_adapter){ 7, "", 0 }, NULL, &first), 0);
 	rig_advance(0);
 	subnet_port_remove(first);
-	assert_int_equal(subnet_port_add(rig.subnet, 8, "", NULL, &second), 0);
-	assert_int_equal(subnet_port_add(rig.subnet, 7, "", NULL, &first), 0);
+	assert_int_equal(
+		subnet_port_add(rig.subnet, &(struct subnet_adapter){ 8, "", 0 }, NULL, &second),
+		0);
+	assert_int_equal(
+		subnet_port_add(rig.subnet, &(struct subnet_adapter){ 7, "", 0 }, NULL, &first), 0);
 	rig_advance(0);
 	assert_int_equal(subnet_port_table(first)->lid, LID_C + 1);
 	assert_true(port_carries_data(subnet_port_table(first)));

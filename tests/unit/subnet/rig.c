@@ -74,10 +74,12 @@ int rig_up_unmanaged(void **state)
 	for (int i = 0; i < ADAPTERS; i++) {
 		struct adapter *adapter = &rig.adapters[i];
 
-		assert_int_equal(subnet_port_add(rig.subnet, 100 + i,
-						 (char[]){ (char)('a' + i), 0 }, adapter,
-						 &adapter->port),
-				 0);
+		assert_int_equal(
+			subnet_port_add(rig.subnet,
+					&(struct subnet_adapter){
+						100 + i, (char[]){ (char)('a' + i), 0 }, 0 },
+					adapter, &adapter->port),
+			0);
 		adapter->table = subnet_port_table(adapter->port);
 		adapter->gsi.agent = (struct mad_agent){ .qpn = MAD_QPN, .uses_rmpp = true };
 		assert_int_equal(user_register(&adapter->smp, i), 0);
