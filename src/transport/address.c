@@ -187,5 +187,5 @@ int address_of_sender(const struct device_info *info, const struct grh *grh,
 		memcpy(&attr->grh.dgid, &grh->sgid, sizeof grh->sgid);
 		return 0;
 	}
-	return -ENOENT;
+	return refusal(-ENOENT, "the header's destination is no GID of this port");
 }

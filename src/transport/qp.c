@@ -57,7 +57,7 @@ int qp_choose_number(struct hca *hca, uint32_t *qpn)
 			return 0;
 		}
 	}
-	return -ENOMEM;
+	return refusal(-ENOMEM, "every QP number of this process is in use or in timewait");
 }
 
 static int attach_to_parents(struct qp *qp, struct pd *pd)

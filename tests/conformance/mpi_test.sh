@@ -26,6 +26,10 @@ test_ucx_on_ib() {
 	on_device ib eight_ranks "${through_ucx[@]}"
 }
 
+test_ucx_under_the_checker_and_late_timing() {
+	RUN_OPTIONS='--check --lazy' on_device roce eight_ranks "${through_ucx[@]}"
+}
+
 test_libfabric_under_the_checker_and_late_timing() {
 	RUN_OPTIONS='--check --lazy' on_device roce eight_ranks "${through_libfabric[@]}"
 }

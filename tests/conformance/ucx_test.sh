@@ -58,7 +58,8 @@ test_late_timing() {
 }
 
 # Its registration cache lets memory go before it deregisters, on purpose.
-test_the_checker_finds_nothing_without_the_cache() {
+test_the_checker_finds_nothing() {
+	RUN_OPTIONS=--check on_device roce ucx_protocols rc_verbs,ud_verbs
 	UCX_IB_REG_METHODS=direct RUN_OPTIONS=--check on_device roce ucx_protocols rc_verbs,ud_verbs
 }
 

@@ -36,8 +36,13 @@ static bool digest(const struct qp *qp, const struct send_wqe *wqe, uint32_t *cr
 	struct span memory = { 0 };
 
 	if (wqe->status != IBV_WC_SUCCESS || (wqe->flags & IBV_SEND_INLINE) ||
-	    !send_wqe_map(qp, wqe, 0, wqe->length, &memory) || !regions_vouch_for(&memory) ||
-	    send_wqe_fetches(wqe))
+	    !send_wqe_map(qp, wqe, 0, wqe->length, &memory))
+		return false;
+	if (!regions_are_mapped(&memory)) {
+		regions_posted_in_vain(wqe->sges, wqe->sge_count);
+		return false;
+	}
+	if (send_wqe_fetches(wqe))
 		return false;
 	*crc = 0;
 	for (uint32_t i = 0; i < memory.count; i++)

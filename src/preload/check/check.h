@@ -2,7 +2,7 @@
  * The checker: it watches a program for mistakes, and changes nothing that the program can see.
  *
  * Only the checking build of the library has these files, so without `--check` nothing stands in
- * for munmap() or for librdmacm's functions.
+ * for munmap(), free() or for librdmacm's functions.
  */
 #pragma once
 
@@ -11,6 +11,25 @@
 
 /* A wait is a finding once it has lasted this long. */
 #define CHECK_PATIENCE_NS NS_PER_S
+
+struct stretch {
+	uintptr_t start, end;
+};
+
+static inline bool stretch_holds(struct stretch outer, struct stretch inner)
+{
+	return outer.start <= inner.start && inner.end <= outer.end;
+}
+
+/* The pages that a card would pin for a region. For any other object `memory` is all zeroes. */
+struct pinning {
+	struct stretch memory;
+	struct stretch gone; /* the first that munmap() has taken */
+	uint64_t iova;
+	uint32_t key;
+	bool is_judged;
+	struct list in_stale, in_bucket;
+};
 
 /* What is known of one object of the verbs. It outlasts the object for as long as its handle does.
  */
@@ -23,8 +42,7 @@ struct dossier {
 	_Atomic uint64_t destroy_began_ns; /* or 0 */
 	struct trail destroyer;
 
-	/* Of a region. */
-	bool pins_memory;
+	struct pinning pinning;
 	/* Of a QP or SRQ. */
 	_Atomic bool has_had_receives;
 	/* Of a QP, inside its adapter. */
@@ -65,11 +83,27 @@ void lifetimes_at_exit(void);
 /* refused.c */
 void refused_verb(const char *verb, const struct handle *handle, int error_number);
 
-/* regions.c */
-void regions_look(void);
+/* regions.c. The first three are called under the dossiers' lock, for any object. */
+void region_open(struct dossier *dossier);
+void region_close(struct dossier *dossier);
 void region_look(struct dossier *dossier);
-/* Returns whether all of the memory is there, and otherwise says which region has lost it. */
-bool regions_vouch_for(const struct span *memory);
+void region_changed(struct handle *handle);
+void regions_look(void);
+bool regions_are_mapped(const struct span *memory);
+void regions_posted(const struct ibv_sge *sges, int count);
+/* The same for entries of which some are not mapped. */
+void regions_posted_in_vain(const struct ibv_sge *sges, int count);
+void regions_freed(struct stretch block);
+
+/* heap.c */
+void heap_start(void);
+void heap_after_fork(void);
+void heap_add(struct pinning *pinning);
+void heap_remove(struct pinning *pinning);
+
+/* monitors.c */
+void monitors_start(void);
+bool unmapping_is_monitored(void);
 
 /* work.c */
 extern const struct observer work_observer;

@@ -21,8 +21,11 @@ void dossiers_unlock(void)
 /* The parent answers for what a child inherits. */
 static void start_afresh(void)
 {
-	list_for_each_safe(dossier, &dossiers, struct dossier, in_process)
+	heap_after_fork();
+	list_for_each_safe(dossier, &dossiers, struct dossier, in_process) {
 		list_remove(&dossier->in_process);
+		region_close(dossier);
+	}
 	dossiers_unlock();
 }
 
@@ -44,10 +47,8 @@ void dossier_open(struct handle *handle)
 		 object->hexadecimal ? "%s 0x%06x" : "%s %u", dossier->type, object->number);
 	trail_take(&dossier->subject.created);
 	dossier->is_rdmacms = trail_is_rdmacms(&dossier->subject.created);
-	dossier->pins_memory = handle->type->kind == HANDLE_MR &&
-			       !(container_of(handle, struct face_mr, handle)->mr->region.access &
-				 IBV_ACCESS_ON_DEMAND);
 	dossiers_lock();
+	region_open(dossier);
 	list_append(&dossiers, &dossier->in_process);
 	handle->dossier = dossier;
 	dossiers_unlock();
@@ -61,6 +62,7 @@ void dossier_close(struct handle *handle)
 		return;
 	dossiers_lock();
 	list_remove(&dossier->in_process);
+	region_close(dossier);
 	dossiers_unlock();
 	free(dossier->fingerprints);
 	free(dossier);

@@ -13,6 +13,7 @@ static const struct checker hooks = {
 	.closing = lifetimes_closing,
 	.destroying = lifetimes_destroying,
 	.created = dossier_open,
+	.reregistered = region_changed,
 	.freed = dossier_close,
 	.refused = refused_verb,
 };
@@ -26,6 +27,8 @@ __attribute__((constructor)) static void start_checking(void)
 		return;
 	trail_take(&first);
 	refusals_want();
+	monitors_start();
+	heap_start();
 	dossiers_watch_forks();
 	connections_watch_forks();
 	checker = &hooks;

@@ -52,6 +52,19 @@ static bool is_ours(const struct module *module)
 	return module->base == module_at((uintptr_t)is_ours).base || is_named(module, "libasan.");
 }
 
+bool trail_is_runtime(const void *code)
+{
+	struct module module = module_at((uintptr_t)code);
+
+	return is_ours(&module) || is_named(&module, "libc.") || is_named(&module, "libc-") ||
+	       is_named(&module, "libtsan.");
+}
+
+bool trail_same_module(const void *code, const void *other)
+{
+	return module_at((uintptr_t)code).base == module_at((uintptr_t)other).base;
+}
+
 void trail_take(struct trail *trail)
 {
 	trail->depth = backtrace(trail->addresses, TRAIL_DEPTH);

@@ -17,5 +17,9 @@ void trail_take(struct trail *trail);
 /* The frames that are the program's: neither ours nor librdmacm's. */
 void trail_describe(const struct trail *trail, struct site *site);
 
+/* Whether the code is ours, libc's or a sanitizer's. */
+bool trail_is_runtime(const void *code);
+bool trail_same_module(const void *code, const void *other);
+
 /* Whether librdmacm made the call. */
 bool trail_is_rdmacms(const struct trail *trail);

@@ -116,6 +116,10 @@ static void terminated(struct qp *qp, const struct terminate *terminate, bool by
 
 static void posted(struct qp *qp, uint32_t place)
 {
+	const struct send_wqe *wqe = send_queue_at(&qp->sq, place);
+
+	if (wqe->length && !(wqe->flags & IBV_SEND_INLINE))
+		regions_posted(wqe->sges, wqe->sge_count);
 	buffers_posted(qp, place);
 	signals_posted(qp, place);
 }
@@ -149,13 +153,22 @@ static int note_receives(struct dossier *dossier, int result)
 	return result;
 }
 
+static void look_at_receives(const struct ibv_recv_wr *wr)
+{
+	for (; wr; wr = wr->next)
+		if ((uint32_t)wr->num_sge <= device_limits_max.max_sge)
+			regions_posted(wr->sg_list, wr->num_sge);
+}
+
 static int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
 {
+	look_at_receives(wr);
 	return note_receives(face_qp_of(qp)->handle.dossier, plain.post_recv(qp, wr, bad_wr));
 }
 
 static int post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
 {
+	look_at_receives(wr);
 	return note_receives(face_srq_of(srq)->handle.dossier,
 			     plain.post_srq_recv(srq, wr, bad_wr));
 }

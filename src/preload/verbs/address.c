@@ -38,9 +38,12 @@ EXPORT int ibv_init_ah_from_wc(struct ibv_context *context, uint8_t port_num, st
 	bool has_grh = wc->wc_flags & IBV_WC_GRH;
 	struct grh header;
 
-	if (port_num != DEVICE_PORT ||
-	    (has_grh ? !grh_decode(&header, (const uint8_t *)grh) : !adapter->hca.subnet))
-		return verb_status(-EINVAL);
+	if (port_num != DEVICE_PORT)
+		return verb_status(no_such_port(port_num));
+	if (has_grh ? !grh_decode(&header, (const uint8_t *)grh) : !adapter->hca.subnet)
+		return verb_status(refusal(-EINVAL,
+					   "it takes a datagram's completion with IBV_WC_GRH, "
+					   "and the first 40 bytes of its buffer"));
 	*ah_attr = (struct ibv_ah_attr){ .port_num = DEVICE_PORT };
 	adapter_enter(adapter);
 

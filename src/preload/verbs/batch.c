@@ -55,7 +55,8 @@ static struct send_wqe *begin(struct ibv_qp_ex *qp, enum ibv_wr_opcode opcode)
 	if (!(face->batch.operations & UINT64_C(1) << opcode))
 		note(face, refusal(-EINVAL, "the QP's send_ops_flags lack opcode %u", opcode));
 	if (face->batch.count++ >= face->qp->sq.max_wr)
-		note(face, -ENOMEM);
+		note(face, refusal(-ENOMEM, "the batch is longer than the send queue's %u entries",
+				   face->qp->sq.max_wr));
 	note(face, send_wqe_begin(face->qp, current(face), opcode, qp->wr_id, qp->wr_flags));
 	return current(face);
 }

@@ -62,7 +62,7 @@ EXPORT_AS(void, ibv_free_buf, (struct buffer * buffer))
 EXPORT_AS(int, ibv_export_buf_dmabuf_fd, (struct buffer * buffer))
 {
 	(void)buffer;
-	return verb_status(-ENODATA);
+	return verb_status(refusal(-ENODATA, "the buffer is no dma-buf"));
 }
 
 static int check(const struct ibv_pd *pd, const struct registration *wanted)
@@ -70,11 +70,13 @@ static int check(const struct ibv_pd *pd, const struct registration *wanted)
 	uint64_t given = wanted->given;
 
 	if (given >= 2 * GIVEN_BUFFER || (given & GIVEN_DMA_HANDLE))
-		return -EOPNOTSUPP;
+		return refusal(-EOPNOTSUPP, "comp_mask has a DMA handle or an unknown bit");
 	if (!(given & GIVEN_ADDRESS))
-		return (given & GIVEN_FD) && !(given & GIVEN_BUFFER) ? -EOPNOTSUPP : -EINVAL;
+		return (given & GIVEN_FD) && !(given & GIVEN_BUFFER)
+			       ? refusal(-EOPNOTSUPP, "the adapter takes no dma-buf")
+			       : refusal(-EINVAL, "comp_mask gives no address");
 	if (given & (GIVEN_FD | GIVEN_FD_OFFSET))
-		return -EINVAL;
+		return refusal(-EINVAL, "comp_mask gives both an address and a descriptor");
 	if (!(given & GIVEN_BUFFER))
 		return 0;
 
@@ -83,7 +85,7 @@ static int check(const struct ibv_pd *pd, const struct registration *wanted)
 		    range_within((uintptr_t)wanted->address, wanted->length,
 				 (uintptr_t)buffer->start, buffer->size);
 
-	return fits ? 0 : -EINVAL;
+	return fits ? 0 : refusal(-EINVAL, "the range is not in a buffer of this PD");
 }
 
 EXPORT_AS(struct ibv_mr *, ibv_reg_mr_ex, (struct ibv_pd * pd, const struct registration *wanted))

@@ -17,6 +17,7 @@ struct checker {
 
 	/* These may be, and never enter it. A verb's name may lack its "ibv_". */
 	void (*created)(struct handle *handle);
+	void (*reregistered)(struct handle *handle);
 	void (*freed)(struct handle *handle);
 	void (*refused)(const char *verb, const struct handle *handle, int error_number);
 };

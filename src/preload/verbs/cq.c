@@ -42,8 +42,10 @@ static int check_attributes(struct ibv_context *context, const struct ibv_cq_ini
 	if ((attr->wc_flags & ~(uint64_t)(IBV_WC_STANDARD_FLAGS | TIMESTAMPS)) ||
 	    (attr->comp_mask &
 	     ~(uint32_t)(IBV_CQ_INIT_ATTR_MASK_FLAGS | IBV_CQ_INIT_ATTR_MASK_PD)) ||
-	    (flags_in(attr) & ~(uint32_t)CQ_FLAGS) ||
-	    ((attr->wc_flags & TIMESTAMPS) && LACKS(device_info_of(context->device), TIMESTAMPS)))
+	    (flags_in(attr) & ~(uint32_t)CQ_FLAGS))
+		return refusal(-EOPNOTSUPP,
+			       "wc_flags, comp_mask or flags has a bit that the adapter lacks");
+	if ((attr->wc_flags & TIMESTAMPS) && LACKS(device_info_of(context->device), TIMESTAMPS))
 		return -EOPNOTSUPP;
 	if ((attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD) &&
 	    (!parent || parent->context != context || !face_pd_of(parent)->parent.pd))
@@ -161,7 +163,7 @@ static int poll_cq(struct ibv_cq *verbs, int num_entries, struct ibv_wc *wc)
 	if (verb_fault(adapter, ibv_poll_cq))
 		return -errno;
 	if (unlikely(num_entries < 0))
-		return -EINVAL;
+		return -verb_result_on(face, refusal(-EINVAL, "num_entries is %d", num_entries));
 	adapter_enter_fast(adapter);
 
 	bool yield = adapter_poll(adapter, face->cq->count);

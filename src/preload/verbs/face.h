@@ -118,6 +118,11 @@ static inline int verb_result_of(const char *verb, const struct handle *handle, 
 #define verb_fault(adapter, verb)                                                                  \
 	verb_result_of(#verb, NULL, -hca_failure_at(&(adapter)->hca, TAP_AT_##verb))
 
+static inline int no_such_port(uint32_t port)
+{
+	return refusal(-EINVAL, "port_num is %u, and the only port is %d", port, DEVICE_PORT);
+}
+
 #define DEFINE_FACE(name, ...)                                                                     \
 	struct face_##name {                                                                       \
 		struct ibv_##name verbs;                                                           \

@@ -88,7 +88,7 @@ void *handle_begin(const struct handle_type *type, size_t size, struct ibv_conte
 		return allocation;
 	adapter_leave(handle->adapter);
 	free(allocation);
-	errno = EIO;
+	verb_failed(verbs[type->kind].create, NULL, refusal(-EIO, "the fabric's daemon has gone"));
 	return NULL;
 }
 

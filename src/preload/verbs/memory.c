@@ -110,6 +110,20 @@ EXPORT struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, i
 	return ibv_reg_mr_iova2(pd, addr, length, (uintptr_t)addr, (unsigned)access);
 }
 
+static int check_change(const struct ibv_mr *mr, int flags, const struct ibv_pd *pd, bool has_range,
+			int access)
+{
+	if (!flags || (flags & ~IBV_REREG_MR_FLAGS_SUPPORTED))
+		return refusal(-EINVAL, "flags is 0x%x, which is no set of changes", flags);
+	if (!pd || pd->context != mr->context)
+		return refusal(-EINVAL, "the new PD is not of the region's context");
+	if ((flags & IBV_REREG_MR_CHANGE_TRANSLATION) && !has_range)
+		return refusal(-EINVAL, "a new translation needs an address and a length");
+	if (access && !(flags & IBV_REREG_MR_CHANGE_ACCESS))
+		return refusal(-EINVAL, "access is given without IBV_REREG_MR_CHANGE_ACCESS");
+	return 0;
+}
+
 EXPORT int ibv_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *addr, size_t length,
 			int access)
 {
@@ -120,13 +134,8 @@ EXPORT int ibv_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *a
 		return IBV_REREG_MR_ERR_INPUT;
 	if (!(flags & IBV_REREG_MR_CHANGE_PD))
 		pd = mr->pd;
-	if (!flags || (flags & ~IBV_REREG_MR_FLAGS_SUPPORTED) || !pd ||
-	    pd->context != mr->context ||
-	    ((flags & IBV_REREG_MR_CHANGE_TRANSLATION) && (!addr || !length)) ||
-	    (access && !(flags & IBV_REREG_MR_CHANGE_ACCESS))) {
-		errno = EINVAL;
+	if (verb_result_on(face, check_change(mr, flags, pd, addr && length, access)))
 		return IBV_REREG_MR_ERR_INPUT;
-	}
 	if (flags & IBV_REREG_MR_CHANGE_TRANSLATION)
 		region = (struct region){ (uintptr_t)addr, length, (uintptr_t)addr, region.access };
 	if (flags & IBV_REREG_MR_CHANGE_ACCESS)
@@ -144,6 +153,7 @@ EXPORT int ibv_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *a
 	mr->pd = pd;
 	mr->addr = (void *)(uintptr_t)region.address;
 	mr->length = region.length;
+	CHECK(reregistered, &face->handle);
 	return 0;
 }
 

@@ -46,9 +46,10 @@ static int advise_mr(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, uint32
 {
 	int error = 0;
 
-	if (LACKS(device_info_of(pd->context->device), ON_DEMAND_PAGING) ||
-	    (unsigned)advice > IBV_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT)
+	if (LACKS(device_info_of(pd->context->device), ON_DEMAND_PAGING))
 		error = -EOPNOTSUPP;
+	else if ((unsigned)advice > IBV_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT)
+		error = refusal(-EOPNOTSUPP, "%u is no kind of advice", advice);
 	else if (!num_sge || (flags & ~(uint32_t)IBV_ADVISE_MR_FLAG_FLUSH))
 		error = refusal(-EINVAL, "the list is empty, or a flag is unknown");
 	for (uint32_t i = 0; !error && i < num_sge; i++)

@@ -115,7 +115,7 @@ static int query_device_ex(struct ibv_context *context,
 	struct ibv_device_attr_ex attr = { .phys_port_cnt_ex = 1 };
 
 	if (input && input->comp_mask)
-		return verb_result(-EINVAL);
+		return verb_result(refusal(-EINVAL, "comp_mask must be 0"));
 	if (ibv_query_device(context, &attr.orig_attr))
 		return errno;
 	attr.device_cap_flags_ex = attr.orig_attr.device_cap_flags;
@@ -136,11 +136,6 @@ static void describe_subnet_port(const struct port_table *port, struct ibv_port_
 	attr->sm_lid = port->sm_lid;
 	attr->sm_sl = port->sm_sl;
 	attr->subnet_timeout = port->subnet_timeout;
-}
-
-static int no_such_port(uint32_t port)
-{
-	return refusal(-EINVAL, "port_num is %u, and the only port is %d", port, DEVICE_PORT);
 }
 
 static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *out,
@@ -240,7 +235,7 @@ EXPORT int _ibv_query_gid_ex(struct ibv_context *context, uint32_t port_num, uin
 {
 	struct ibv_gid_entry found;
 	int error = flags || entry_size < sizeof found
-			    ? -EINVAL
+			    ? refusal(-EINVAL, "flags must be 0, and the entry whole")
 			    : find_gid(context, port_num, gid_index, &found);
 
 	if (!error)
@@ -255,7 +250,7 @@ EXPORT ssize_t _ibv_query_gid_table(struct ibv_context *context, struct ibv_gid_
 	size_t count = 0;
 
 	if (flags || entry_size < sizeof *entries)
-		return -verb_result(-EINVAL);
+		return -verb_result(refusal(-EINVAL, "flags must be 0, and the entries whole"));
 	copy_gids(context, gids);
 	for (uint32_t i = 0; i < DEVICE_MAX_GIDS; i++) {
 		struct ibv_gid_entry entry = entry_of(context, &gids[i], i);
@@ -263,7 +258,8 @@ EXPORT ssize_t _ibv_query_gid_table(struct ibv_context *context, struct ibv_gid_
 		if (gid_is_zero(&gids[i].gid))
 			continue;
 		if (count == max_entries)
-			return -verb_result(-EINVAL);
+			return -verb_result(
+				refusal(-EINVAL, "the port has more than %zu GIDs", max_entries));
 		copy_out((char *)entries + count++ * entry_size, entry_size, &entry, sizeof entry);
 	}
 	return (ssize_t)count;
@@ -285,20 +281,25 @@ int ibv_query_gid_type(struct ibv_context *context, uint8_t port_num, unsigned i
 
 EXPORT int ibv_query_pkey(struct ibv_context *context, uint8_t port_num, int index, __be16 *pkey)
 {
-	if (port_num != DEVICE_PORT || index < 0 || index >= pkey_table_length(context))
-		return verb_status(-EINVAL);
+	if (port_num != DEVICE_PORT)
+		return verb_status(no_such_port(port_num));
+	if (index < 0 || index >= pkey_table_length(context))
+		return verb_status(
+			refusal(-EINVAL, "index %d lies outside the P_Key table", index));
 	*pkey = htobe16(pkey_at(context, index));
 	return 0;
 }
 
 EXPORT int ibv_get_pkey_index(struct ibv_context *context, uint8_t port_num, __be16 pkey)
 {
-	if (port_num != DEVICE_PORT || is_iwarp(context))
-		return verb_status(-EINVAL);
+	if (port_num != DEVICE_PORT)
+		return verb_status(no_such_port(port_num));
+	if (is_iwarp(context))
+		return verb_status(refusal(-EINVAL, "iWARP has no P_Keys"));
 	for (int i = 0; i < pkey_table_length(context); i++)
 		if (pkey == htobe16(pkey_at(context, i)))
 			return i;
-	return verb_status(-ENOENT);
+	return verb_status(refusal(-ENOENT, "the port has no P_Key 0x%04x", be16toh(pkey)));
 }
 
 void query_set_ops(struct verbs_context *verbs)

@@ -37,7 +37,9 @@ static int check_domain(const struct ibv_xrcd_init_attr *attr)
 		return attr->oflags & O_CREAT
 			       ? 0
 			       : refusal(-EINVAL, "a domain with no file needs O_CREAT");
-	return fcntl(attr->fd, F_GETFD) < 0 ? -EBADF : 0;
+	return fcntl(attr->fd, F_GETFD) < 0
+		       ? refusal(-EBADF, "fd is %d, which is not open", attr->fd)
+		       : 0;
 }
 
 static struct ibv_xrcd *open_xrcd(struct ibv_context *context, struct ibv_xrcd_init_attr *attr)

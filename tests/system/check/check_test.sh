@@ -90,6 +90,39 @@ test_memory_that_goes_while_registered() {
 	expect_match err.log '^    created in freed \(mistake_tool.c:[0-9]+\)'
 }
 
+# A sanitizer's runtime comes first and keeps free() to itself.
+test_small_memory_that_is_freed_while_registered() {
+	[[ ! ${SANITIZER_RUNTIME:-} ]] || return 0
+	for way in freed_small reallocated; do
+		finds roce $way 'MR [0-9]+: memory among its 40 bytes at .* was freed while registered'
+		expect_match err.log "^    called in $way \\(mistake_tool.c:[0-9]+\\)"
+	done
+	passes roce freed_nearby
+}
+
+test_a_registration_cache_may_deregister_late_but_not_use_what_has_gone() {
+	local monitor use status
+
+	for monitor in patch userfaultfd; do
+		status=0
+		nohca run --check cache $monitor lazy 2>err.log || status=$?
+		((status != 77)) || continue
+		expect_equal $status 0
+		expect_match err.log '^nohca: note: .* its 4096 bytes .* as a registration cache lets happen'
+	done
+	((status != 77)) || return 0
+	for use in send receive; do
+		expect_status 3 nohca run --check cache userfaultfd $use
+		expect_match err.log '^nohca: finding: .* unmapped while registered, and a request now names it$'
+	done
+}
+
+test_no_refusal_is_a_bare_errno() {
+	finds roce bad_arguments 'MR [0-9]+: ibv_rereg_mr failed with EINVAL: a new translation needs'
+	expect_equal "$(grep -c ' failed with E' err.log)" 9
+	expect_no_match err.log ': (Invalid argument|Operation not supported|No such file or directory)$'
+}
+
 test_refused_verbs() {
 	finds roce busy "CQ [0-9]+: ibv_destroy_cq failed with EBUSY: $qp still uses it$"
 	finds roce bad_mask "$qp: ibv_modify_qp failed with EINVAL: going from RESET to INIT needs IBV_QP_PKEY_INDEX"

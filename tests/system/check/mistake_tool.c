@@ -80,6 +80,53 @@ static void freed(void)
 	must(mr && !ibv_dereg_mr(mr), "MR");
 }
 
+struct message {
+	uint64_t header;
+	uint8_t body[40];
+};
+
+static struct ibv_mr *register_body(struct message *message)
+{
+	struct ibv_mr *mr = ibv_reg_mr(a->id->pd, message->body, sizeof message->body, 0);
+
+	must(mr, "MR");
+	return mr;
+}
+
+static void freed_small(void)
+{
+	struct message *message = calloc(1, sizeof *message);
+	struct ibv_mr *mr = register_body(message);
+
+	free(message);
+	ibv_dereg_mr(mr);
+}
+
+static void reallocated(void)
+{
+	struct message *message = calloc(1, sizeof *message);
+	struct ibv_mr *mr = register_body(message);
+
+	message = realloc(message, 64 << 20);
+	ibv_dereg_mr(mr);
+	free(message);
+}
+
+/* No mistake: one region has moved away, and the other is of the whole page. */
+static void freed_nearby(void)
+{
+	struct message *message = calloc(1, sizeof *message);
+	struct ibv_mr *moved = register_body(message);
+	struct ibv_mr *page =
+		ibv_reg_mr(a->id->pd, (char *)message - (uintptr_t)message % 4096, 4096, 0);
+
+	must(page && !ibv_rereg_mr(moved, IBV_REREG_MR_CHANGE_TRANSLATION, NULL, a->memory, 8, 0),
+	     "MR");
+	free(message);
+	ibv_dereg_mr(moved);
+	ibv_dereg_mr(page);
+}
+
 static void unsignalled(void)
 {
 	while (post(a, b, IBV_WR_RDMA_WRITE, 1, 0, 0) == 0)
@@ -215,6 +262,27 @@ static void bad_addresses(void)
 	ibv_destroy_qp(qp);
 }
 
+static void bad_arguments(void)
+{
+	struct ibv_context *context = a->id->verbs;
+	struct ibv_gid_entry gid;
+	struct ibv_ah_attr address;
+	struct ibv_wc wc = { 0 };
+	__be16 pkey;
+
+	must(ibv_rereg_mr(a->mr, 0, NULL, NULL, 0, 0) &&
+		     ibv_rereg_mr(a->mr, IBV_REREG_MR_CHANGE_TRANSLATION, NULL, NULL, 0, 0) &&
+		     ibv_poll_cq(a->cq, -1, &wc) < 0 && ibv_query_pkey(context, 1, 999, &pkey) &&
+		     ibv_get_pkey_index(context, 1, htobe16(0x1234)) < 0 &&
+		     ibv_query_gid_table(context, &gid, 1, 0) < 0 &&
+		     ibv_query_gid_ex(context, 1, 0, &gid, 1) &&
+		     ibv_init_ah_from_wc(context, 1, &wc, NULL, &address) &&
+		     !ibv_create_cq_ex(context,
+				       &(struct ibv_cq_init_attr_ex){
+					       .cqe = 1, .wc_flags = IBV_WC_EX_WITH_CVLAN }),
+	     "refusals");
+}
+
 static void probe(void)
 {
 	struct ibv_qp_init_attr init = {
@@ -246,13 +314,14 @@ static const struct {
 	{                                                                                          \
 #name, name                                                                        \
 	}
-	MISTAKE(none),		MISTAKE(killed),    MISTAKE(cq_event),	 MISTAKE(cm_event),
-	MISTAKE(unanswered),	MISTAKE(unmapped),  MISTAKE(freed),	 MISTAKE(unsignalled),
-	MISTAKE(full_queue),	MISTAKE(overflow),  MISTAKE(no_receive), MISTAKE(short_receive),
-	MISTAKE(past_rkey),	MISTAKE(past_lkey), MISTAKE(no_right),	 MISTAKE(busy),
-	MISTAKE(bad_mask),	MISTAKE(probe),	    MISTAKE(leak),	 MISTAKE(forks),
-	MISTAKE(reused),	MISTAKE(counter),   MISTAKE(one_buffer), MISTAKE(bad_addresses),
-	MISTAKE(polls_in_vain),
+	MISTAKE(none),		MISTAKE(killed),      MISTAKE(cq_event),    MISTAKE(cm_event),
+	MISTAKE(unanswered),	MISTAKE(unmapped),    MISTAKE(freed),	    MISTAKE(unsignalled),
+	MISTAKE(full_queue),	MISTAKE(overflow),    MISTAKE(no_receive),  MISTAKE(short_receive),
+	MISTAKE(past_rkey),	MISTAKE(past_lkey),   MISTAKE(no_right),    MISTAKE(busy),
+	MISTAKE(bad_mask),	MISTAKE(probe),	      MISTAKE(leak),	    MISTAKE(forks),
+	MISTAKE(reused),	MISTAKE(counter),     MISTAKE(one_buffer),  MISTAKE(bad_addresses),
+	MISTAKE(polls_in_vain), MISTAKE(freed_small), MISTAKE(reallocated), MISTAKE(freed_nearby),
+	MISTAKE(bad_arguments),
 };
 
 int main(int argc, char **argv)
