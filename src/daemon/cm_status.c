@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "daemon/cm_host.h"
+#include "daemon/run.h"
 
 struct tables {
 	json_t *listeners, *connections, *timewait;
@@ -68,6 +69,15 @@ static json_t *particulars(const struct cm_connection_status *connection)
 			 connection->local_qpn, "remote_qpn", connection->remote_qpn);
 }
 
+/* One that was made by service id is `nohca ipoib`'s, which is its own run. */
+static json_t *pid_of_connection(const struct cm_connection_status *connection)
+{
+	const struct run *run =
+		connection->id || connection->destroyed ? NULL : run_find(connection->owner);
+
+	return run ? json_integer(run->pid) : pid_of(connection->id);
+}
+
 static json_t *connection_row(const struct cm_connection_status *connection)
 {
 	struct cm_id_status id;
@@ -76,8 +86,8 @@ static json_t *connection_row(const struct cm_connection_status *connection)
 		cm_id_status(connection->id, &id);
 
 	json_t *row = json_pack(
-		"{so ss ss so so so}", "pid", pid_of(connection->id), "state", connection->state,
-		"side", connection->active ? "active" : "passive", "local",
+		"{so ss ss so so so}", "pid", pid_of_connection(connection), "state",
+		connection->state, "side", connection->active ? "active" : "passive", "local",
 		connection->id ? endpoint(&id.source) : host(&connection->local_gid), "remote",
 		connection->id ? endpoint(&id.destination) : host(&connection->remote_gid),
 		"local_id", communication_id(connection->local_id));

@@ -17,6 +17,18 @@ copy_file() {
 	cmp original copy
 }
 
+test_a_connection_to_a_card_with_a_smaller_mtu() {
+	new_subnet builtin
+	inside b nohca env --device ib --fabric "$fabric" --node b --limit mtu=2048 >/dev/null
+	bring_up a
+	bring_up b
+	reaches a 10.7.0.2 -s 30000 -M 'do'
+	expect_equal "$(subnet_status '[.nodes[].connections[]?.pid] | unique | @text')" \
+		"$(jq -nc "[${PID[a]}, ${PID[b]}] | sort")"
+	take_down a b
+	nohca down --fabric "$fabric" --node b
+}
+
 test_a_file_crosses_for_each_pair_of_modes() {
 	local modes
 
