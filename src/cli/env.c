@@ -68,7 +68,12 @@ int command_down(struct options *options)
 		return EXIT_SUCCESS;
 	memcpy(request.node, options->request.node, sizeof request.node);
 
-	int left = control_exchange(session.fd, &CONTROL_MESSAGE(CORE_DOWN, &request, ), NULL);
+	int left;
+
+	while ((left = control_exchange(session.fd, &CONTROL_MESSAGE(CORE_DOWN, &request, ),
+					NULL)) == -EAGAIN)
+		usleep(SESSION_RETRY_US);
+
 	uint64_t deadline_ns = os_now_ns() + LEAVING_PATIENCE_NS;
 
 	if (left == -ENOENT)

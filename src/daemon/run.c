@@ -283,26 +283,6 @@ static void end_with_nested(struct run *outer)
 	dismantle(outer, SERVICE_COUNT);
 }
 
-/* Its marks do not count: the shell's children have them, and `nohca down` is one. */
-bool runs_let_go(const struct node *node)
-{
-	struct list *link = fabric.runs.prev;
-
-	while (link != &fabric.runs) {
-		struct run *run = container_of(link, struct run, in_fabric);
-
-		link = link->prev;
-		if (!run->kept || (node && run->node != node))
-			continue;
-		run->kept = false;
-		if (is_attended_within(run))
-			run_review(run);
-		else
-			end_with_nested(run);
-	}
-	return !list_is_empty(&fabric.runs);
-}
-
 /* Whether the run, or one that it is nested in, is on the node. */
 static bool depends_on(const struct run *run, const struct node *node)
 {
@@ -354,4 +334,36 @@ void runs_evict_node(struct node *node)
 			dismantle(run, SERVICE_COUNT);
 	}
 	node_remove(node);
+}
+
+/* Its marks do not count: the shell's children have them, and `nohca down` is one. */
+static void stop_keeping(const struct node *node)
+{
+	struct list *link = fabric.runs.prev;
+
+	while (link != &fabric.runs) {
+		struct run *run = container_of(link, struct run, in_fabric);
+
+		link = link->prev;
+		if (!run->kept || (node && run->node != node))
+			continue;
+		run->kept = false;
+		if (is_attended_within(run))
+			run_review(run);
+		else
+			end_with_nested(run);
+	}
+}
+
+int runs_let_go(const struct node *node)
+{
+	stop_keeping(node);
+	if (node)
+		return !list_is_empty(&fabric.runs);
+
+	int in_use = any_in_use(NULL, NULL);
+
+	while (!in_use && !list_is_empty(&fabric.runs))
+		end_with_nested(list_first(&fabric.runs, struct run, in_fabric));
+	return in_use;
 }

@@ -72,9 +72,10 @@ void run_review(struct run *run);
 
 /*
  * Stops keeping the runs of a node, or all if that is NULL. One in which no program has the adapter
- * open ends at once. Gives whether any run is left.
+ * open ends at once. With NULL, so do the runs that are only in their grace period.
+ * Gives whether any run is left; as run_has_company().
  */
-bool runs_let_go(const struct node *node);
+MUST_USE int runs_let_go(const struct node *node);
 
 /* Whether any run of the node is in use; as run_has_company(). */
 MUST_USE int runs_use_node(const struct node *node);

@@ -15,7 +15,7 @@ on() {
 }
 
 off() {
-	nohca down 2>/dev/null
+	nohca down
 	unset NOHCA_FABRIC
 }
 

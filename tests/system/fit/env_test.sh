@@ -47,6 +47,14 @@ test_down_leaves_running_programs_alone() (
 	wait_idle
 )
 
+test_a_run_that_has_just_ended_does_not_keep_the_fabric() {
+	nohca env --fabric brief >/dev/null
+	nohca run --fabric brief true
+	expect_status 0 nohca down --fabric brief
+	expect_equal "$(<err.log)" ''
+	! is_running --fabric brief || fail 'the daemon is still there'
+}
+
 test_down_for_one_node() {
 	nohca env --fabric two --node a >/dev/null
 	nohca env --fabric two --node b >/dev/null
