@@ -10,26 +10,37 @@ static struct face_cq *face_of(struct ibv_cq_ex *cq)
 	return face_cq_of(ibv_cq_ex_to_cq(cq));
 }
 
-static int next_poll(struct ibv_cq_ex *extended)
+static bool take_stamped(struct face_cq *face, bool *should_yield)
 {
-	struct face_cq *face = face_of(extended);
 	struct adapter *adapter = face->handle.adapter;
 	struct cq *cq = face->cq;
 
-	if (verb_fault(adapter, ibv_poll_cq))
-		return errno;
 	adapter_enter_fast(adapter);
-
-	bool yield = adapter_poll(adapter, cq->count);
-
+	*should_yield = adapter_poll(adapter, cq->count);
 	if (cq->count)
 		face->current_ns = cq->stamps_ns[cq->first];
 
-	uint32_t taken = cq_poll(cq, MIN_OF(cq->count, 1), &face->current);
+	bool taken = cq_poll(cq, MIN_OF(cq->count, 1), &face->current);
 
 	adapter_leave_fast(adapter);
-	if (yield)
+	return taken;
+}
+
+/* As in ibv_poll_cq(), the last look comes after yielding. */
+static int next_poll(struct ibv_cq_ex *extended)
+{
+	struct face_cq *face = face_of(extended);
+	bool should_yield;
+
+	if (verb_fault(face->handle.adapter, ibv_poll_cq))
+		return errno;
+
+	bool taken = take_stamped(face, &should_yield);
+
+	if (!taken && should_yield) {
 		sched_yield();
+		taken = take_stamped(face, &should_yield);
+	}
 	if (!taken)
 		return ENOENT;
 	extended->wr_id = face->current.wr_id;
