@@ -4,9 +4,7 @@
  */
 #pragma once
 
-#define HASH_NONFATAL_OOM 1
-#include <uthash.h>
-
+#include "base/hash.h"
 #include "cm/node.h"
 
 struct cm_key {

@@ -4,9 +4,7 @@
  */
 #include <stdlib.h>
 
-#define HASH_NONFATAL_OOM 1
-#include <uthash.h>
-
+#include "base/hash.h"
 #include "base/os.h"
 #include "base/shared_memory.h"
 #include "daemon/adapter_endpoint.h"
@@ -324,16 +322,9 @@ void links_handle_refusal(struct client *client, struct control_message *message
 
 void links_take_down(struct endpoint *endpoint)
 {
-	struct membership *membership = endpoint->memberships;
-
 	list_for_each_safe(end, &endpoint->links, struct link_end, in_endpoint)
 		cut(end);
-	HASH_CLEAR(hh, endpoint->memberships);
-	while (membership) {
-		struct membership *next = membership->hh.next;
-
-		leave_wire(endpoint, &membership->group);
-		free(membership);
-		membership = next;
-	}
+	for (const struct membership *each = endpoint->memberships; each; each = each->hh.next)
+		leave_wire(endpoint, &each->group);
+	hash_free_all(endpoint->memberships);
 }

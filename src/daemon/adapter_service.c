@@ -1,9 +1,7 @@
 /* Attaching processes to their node's adapter, and the QP numbers that they may use. */
 #include <stdlib.h>
 
-#define HASH_NONFATAL_OOM 1
-#include <uthash.h>
-
+#include "base/hash.h"
 #include "base/os.h"
 #include "base/shared_memory.h"
 #include "daemon/adapter_endpoint.h"

@@ -5,9 +5,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#define HASH_NONFATAL_OOM 1
-#include <uthash.h>
-
+#include "base/hash.h"
 #include "daemon/account.h"
 #include "daemon/cm_grace.h"
 #include "daemon/fabric.h"

@@ -5,9 +5,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#define HASH_NONFATAL_OOM 1
-#include <uthash.h>
-
+#include "base/hash.h"
 #include "cm/ib_cm.h"
 #include "cm/sa_client.h"
 #include "control/ib_messages.h"

@@ -11,13 +11,11 @@
  */
 #pragma once
 
+#include "base/hash.h"
 #include "cm/iw_cm.h"
 #include "control/stream_messages.h"
 #include "daemon/cm_host.h"
 #include "daemon/iw_line.h"
-
-#define HASH_NONFATAL_OOM 1
-#include <uthash.h>
 
 enum iw_phase {
 	IW_DIALLING,

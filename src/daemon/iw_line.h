@@ -5,9 +5,7 @@
  */
 #pragma once
 
-#define HASH_NONFATAL_OOM 1
-#include <uthash.h>
-
+#include "base/hash.h"
 #include "cm/address.h"
 #include "daemon/node.h"
 #include "tap/fault_set.h"

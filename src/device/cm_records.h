@@ -9,9 +9,7 @@
 
 #include <semaphore.h>
 
-#define HASH_NONFATAL_OOM 1
-#include <uthash.h>
-
+#include "base/hash.h"
 #include "base/object.h"
 #include "device/cm_client.h"
 #include "device/cm_handles.h"

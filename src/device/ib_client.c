@@ -4,9 +4,7 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 
-#define HASH_NONFATAL_OOM 1
-#include <uthash.h>
-
+#include "base/hash.h"
 #include "cm/ib_cm.h"
 #include "control/connection.h"
 
@@ -53,15 +51,7 @@ int ib_client_open(uint32_t adapter_index, struct ib_client **opened)
 
 void ib_client_close(struct ib_client *client)
 {
-	struct live_key *live = client->keys;
-
-	HASH_CLEAR(hh, client->keys);
-	while (live) {
-		struct live_key *next = live->hh.next;
-
-		free(live);
-		live = next;
-	}
+	hash_free_all(client->keys);
 	control_close(&client->daemon);
 	free(client);
 }

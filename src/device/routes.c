@@ -5,9 +5,7 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 
-#define HASH_NONFATAL_OOM 1
-#include <uthash.h>
-
+#include "base/hash.h"
 #include "control/stream_messages.h"
 #include "device/adapter_internal.h"
 #include "transport/subnet.h"
@@ -26,15 +24,7 @@ struct route {
 
 void routes_forget(struct adapter *adapter)
 {
-	struct route *route = adapter->routes;
-
-	HASH_CLEAR(hh, adapter->routes);
-	while (route) {
-		struct route *next = route->hh.next;
-
-		free(route);
-		route = next;
-	}
+	hash_free_all(adapter->routes);
 }
 
 /*

@@ -1,8 +1,6 @@
 #include <stdlib.h>
 
-#define HASH_NONFATAL_OOM 1
-#include <uthash.h>
-
+#include "base/hash.h"
 #include "base/os.h"
 #include "link/roce_train.h"
 #include "link/udp.h"

@@ -7,9 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define HASH_NONFATAL_OOM 1
-#include <uthash.h>
-
+#include "base/hash.h"
 #include "base/os.h"
 #include "cm/id.h"
 #include "preload/check/check.h"
