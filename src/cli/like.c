@@ -188,8 +188,7 @@ static void take_card(struct likeness *likeness, struct options *options)
 		options->request.kind = options->kind = kind;
 		options->request.kind_is_given = true;
 	}
-	for_each_limit_key(key)
-	{
+	for_each_limit_key(key) {
 		if (key->feature || (kind == DEVICE_IWARP && is_for_datagrams(key)))
 			continue;
 		/* Some drivers have no MTU to report while their port is down. */

@@ -19,8 +19,7 @@ static const struct limit_key *find_key(const char *name)
 		free(all);
 		return found;
 	}
-	for_each_limit_key(key)
-	{
+	for_each_limit_key(key) {
 		char *longer = format_text("%s%s%s", all, *all ? ", " : "", key->name);
 
 		free(all);

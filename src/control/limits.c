@@ -56,7 +56,9 @@ _Static_assert(ARRAY_SIZE(limit_keys) <= 64, "struct limit_wishes has a bit for 
 
 const struct limit_key *limit_key_named(const char *name)
 {
-	for_each_limit_key(key) if (strcasecmp(key->name, name) == 0) return key;
+	for_each_limit_key(key)
+		if (strcasecmp(key->name, name) == 0)
+			return key;
 	return NULL;
 }
 
@@ -111,24 +113,27 @@ bool limit_is_wished(const struct limit_wishes *wishes, const struct limit_key *
 
 bool limit_wishes_are_possible(const struct limit_wishes *wishes)
 {
-	for_each_limit_key(
-		key) if (limit_is_wished(wishes, key) &&
-			 !limit_is_possible(key, limit_get(&wishes->values, key))) return false;
+	for_each_limit_key(key)
+		if (limit_is_wished(wishes, key) &&
+		    !limit_is_possible(key, limit_get(&wishes->values, key)))
+			return false;
 	return true;
 }
 
 void limits_grant(struct device_limits *limits, const struct limit_wishes *wishes)
 {
-	for_each_limit_key(key) if (limit_is_wished(wishes, key))
-		set(limits, key, limit_get(&wishes->values, key));
+	for_each_limit_key(key)
+		if (limit_is_wished(wishes, key))
+			set(limits, key, limit_get(&wishes->values, key));
 }
 
 const struct limit_key *limits_contradict(const struct device_limits *limits,
 					  const struct limit_wishes *wishes)
 {
-	for_each_limit_key(key) if (limit_is_wished(wishes, key) &&
-				    limit_get(limits, key) !=
-					    limit_get(&wishes->values, key)) return key;
+	for_each_limit_key(key)
+		if (limit_is_wished(wishes, key) &&
+		    limit_get(limits, key) != limit_get(&wishes->values, key))
+			return key;
 	return NULL;
 }
 

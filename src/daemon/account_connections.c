@@ -19,7 +19,8 @@ static struct list live = { &live, &live };
 
 static bool is_accounted(const struct client *client)
 {
-	for_each_account(account, client) return true;
+	for_each_account(account, client)
+		return true;
 	return false;
 }
 

@@ -64,7 +64,8 @@ static void add_process(struct account *account, const struct endpoint *endpoint
 
 static void client_gone(struct client *client)
 {
-	for_each_account(account, client) add_process(account, endpoint_of(client));
+	for_each_account(account, client)
+		add_process(account, endpoint_of(client));
 }
 
 static json_t *amount(uint64_t count, uint64_t bytes)

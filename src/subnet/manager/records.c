@@ -17,8 +17,7 @@ static uint8_t own_port_at(unsigned number)
 
 uint16_t find_nodes(struct query *query)
 {
-	for_each_ready(number, query)
-	{
+	for_each_ready(number, query) {
 		const struct known_port *port = &query->manager->ports[number];
 		struct node_record record = { .lid = lid_at(number), .info = port->node };
 
@@ -45,9 +44,10 @@ uint16_t find_ports(struct query *query)
 		needed = port_record_decode(query->record).info.capabilities;
 		query->compared &= ~(uint64_t)PORT_RECORD_CAPABILITIES;
 	}
-	for_each_ready(number, query) offer_port(
-		query, needed,
-		(struct port_record){ lid_at(number), own_port_at(number), ports[number].own });
+	for_each_ready(number, query)
+		offer_port(query, needed,
+			   (struct port_record){ lid_at(number), own_port_at(number),
+						 ports[number].own });
 	for (unsigned number = 1; number <= ports[0].node.port_count; number++)
 		offer_port(
 			query, needed,
@@ -69,8 +69,7 @@ uint16_t find_managers(struct query *query)
 
 uint16_t find_links(struct query *query)
 {
-	for_each_ready(number, query)
-	{
+	for_each_ready(number, query) {
 		if (!number)
 			continue;
 		query_offer(query, &(struct link_record){ MANAGER_LID, (uint8_t)number,
@@ -83,8 +82,7 @@ uint16_t find_links(struct query *query)
 
 uint16_t find_guids(struct query *query)
 {
-	for_each_ready(number, query)
-	{
+	for_each_ready(number, query) {
 		struct block_record record = { .lid = lid_at(number) };
 		struct writer writer = writer_over(record.data, sizeof record.data);
 
@@ -96,8 +94,7 @@ uint16_t find_guids(struct query *query)
 
 uint16_t find_pkeys(struct query *query)
 {
-	for_each_ready(number, query)
-	{
+	for_each_ready(number, query) {
 		struct block_record record = { .lid = lid_at(number), .port = own_port_at(number) };
 
 		pkey_block(record.data);
