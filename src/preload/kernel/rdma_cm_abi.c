@@ -5,17 +5,7 @@
 #include <infiniband/ib.h>
 #include <infiniband/sa.h>
 
-enum {
-	PRIMARY_PATH = IB_PATH_GMP | IB_PATH_PRIMARY | IB_PATH_BIDIRECTIONAL,
-	/* The packed fields of a path record. */
-	SELECTOR_EXACTLY = 2,
-	SELECTOR_SHIFT = 6,
-	SELECTED_MASK = (1 << SELECTOR_SHIFT) - 1,
-	REVERSIBLE_BIT = 0x80,
-	FLOW_LABEL_SHIFT = 8,
-	FLOW_LABEL_MASK = 0xfffff,
-	SL_MASK = 0xf,
-};
+enum { PRIMARY_PATH = IB_PATH_GMP | IB_PATH_PRIMARY | IB_PATH_BIDIRECTIONAL };
 
 void rdma_cm_abi_read_param(struct cm_conn_param *param, const struct rdma_ucm_conn_param *from,
 			    const struct rdma_ucm_ece *ece)
@@ -100,26 +90,6 @@ int rdma_cm_abi_read_address(struct cm_address *address,
 	return 0;
 }
 
-static void unpack_path(struct cm_path *path, const struct ibv_path_record *record)
-{
-	uint32_t flow_and_hops = be32toh(record->flowlabel_hoplimit);
-
-	*path = (struct cm_path){
-		.flow_label = flow_and_hops >> FLOW_LABEL_SHIFT & FLOW_LABEL_MASK,
-		.slid = be16toh(record->slid),
-		.dlid = be16toh(record->dlid),
-		.pkey = be16toh(record->pkey),
-		.sl = be16toh(record->qosclass_sl) & SL_MASK,
-		.traffic_class = record->tclass,
-		.hop_limit = (uint8_t)flow_and_hops,
-		.mtu_code = record->mtu & SELECTED_MASK,
-		.rate = record->rate & SELECTED_MASK,
-		.packet_life_time = record->packetlifetime & SELECTED_MASK,
-	};
-	memcpy(&path->sgid, &record->sgid, sizeof path->sgid);
-	memcpy(&path->dgid, &record->dgid, sizeof path->dgid);
-}
-
 int rdma_cm_abi_read_path(struct cm_path *path, const void *records, size_t size)
 {
 	struct ibv_path_data data;
@@ -129,7 +99,9 @@ int rdma_cm_abi_read_path(struct cm_path *path, const void *records, size_t size
 	for (size_t offset = 0; offset < size; offset += sizeof data) {
 		memcpy(&data, (const char *)records + offset, sizeof data);
 		if (data.flags == PRIMARY_PATH) {
-			unpack_path(path, &data.path);
+			const struct path_record record = path_record_decode((uint8_t *)&data.path);
+
+			*path = cm_path_of_record(&record);
 			return 0;
 		}
 	}
@@ -189,7 +161,7 @@ static void fill_user_path(struct ib_user_path_rec *to, const struct cm_path *pa
 	to->sl = path->sl;
 	to->rate = path->rate;
 	to->packet_life_time = path->packet_life_time;
-	to->mtu_selector = to->rate_selector = to->packet_life_time_selector = SELECTOR_EXACTLY;
+	to->mtu_selector = to->rate_selector = to->packet_life_time_selector = SA_EXACTLY;
 }
 
 void rdma_cm_abi_route(struct rdma_ucm_query_route_resp *response, const struct cm_snapshot *id)
@@ -274,32 +246,14 @@ void rdma_cm_abi_gids(struct rdma_ucm_query_addr_resp *response, const struct cm
 					     service_id_of(&id->destination, space));
 }
 
-static uint8_t exactly(uint8_t value)
-{
-	return SELECTOR_EXACTLY << SELECTOR_SHIFT | value;
-}
-
 void rdma_cm_abi_path(struct ib_path_rec_data *response, const struct cm_snapshot *id,
 		      enum cm_port_space space)
 {
-	const struct cm_path *path = &id->path;
-	struct ibv_path_record record = {
-		.service_id = htobe64(service_id_of(&id->destination, space)),
-		.dlid = htobe16(path->dlid),
-		.slid = htobe16(path->slid),
-		.flowlabel_hoplimit =
-			htobe32(path->flow_label << FLOW_LABEL_SHIFT | path->hop_limit),
-		.tclass = path->traffic_class,
-		.reversible_numpath = REVERSIBLE_BIT,
-		.pkey = htobe16(path->pkey),
-		.qosclass_sl = htobe16(path->sl),
-		.mtu = exactly(path->mtu_code),
-		.rate = exactly(path->rate),
-		.packetlifetime = exactly(path->packet_life_time),
-	};
+	uint64_t service_id = service_id_of(&id->destination, space);
+	struct path_record record = cm_path_to_record(&id->path);
 
-	memcpy(&record.sgid, &path->sgid, sizeof record.sgid);
-	memcpy(&record.dgid, &path->dgid, sizeof record.dgid);
+	record.service_id_high = (uint32_t)(service_id >> 32);
+	record.service_id_low = (uint32_t)service_id;
 	*response = (struct ib_path_rec_data){ .flags = PRIMARY_PATH };
-	memcpy(response->path_rec, &record, sizeof record);
+	path_record_encode(&record, (uint8_t *)response->path_rec);
 }
