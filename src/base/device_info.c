@@ -1,6 +1,7 @@
 #include "base/device_info.h"
 
 #include <endian.h>
+#include <errno.h>
 #include <net/ethernet.h>
 
 const struct device_limits device_limits_max = {
@@ -33,6 +34,14 @@ const struct device_limits device_limits_max = {
 	.max_dm_size = 256 * 1024,
 	.features = FEATURES_ALL,
 };
+
+int device_gid_index(const struct device_info *info, const struct gid *gid)
+{
+	for (int i = 0; i < info->gid_count; i++)
+		if (gid_equal(&info->gids[i].gid, gid))
+			return gid_is_zero(gid) ? -ENOENT : i;
+	return -ENOENT;
+}
 
 void device_shown_gids(const struct device_info *info, struct device_gid gids[DEVICE_MAX_GIDS])
 {

@@ -121,6 +121,9 @@ static inline uint32_t device_gid_table_length(const struct device_info *info)
 	return info->kind == DEVICE_ROCE ? DEVICE_MAX_GIDS : 1;
 }
 
+/* Where `gid` is in the table, or -ENOENT. An empty entry matches nothing. */
+int device_gid_index(const struct device_info *info, const struct gid *gid);
+
 /* On InfiniBand the daemon's table has the node's IP addresses, and the port's only this. */
 void device_take_port_gid(struct device_info *info, struct gid gid);
 

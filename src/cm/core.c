@@ -1,7 +1,5 @@
 #include "cm/core.h"
 
-#include <errno.h>
-
 void cm_release_child(struct cm_node *node, void *block, struct ref *parent)
 {
 	const struct cm_memory *memory = node->config.memory;
@@ -59,16 +57,6 @@ const char *cm_counter_name(enum cm_counter counter)
 	};
 
 	return names[counter];
-}
-
-int cm_adapter_gid_index(const struct cm_adapter *adapter, const struct gid *gid)
-{
-	if (gid_is_zero(gid))
-		return -ENOENT;
-	for (int i = 0; i < adapter->info->gid_count; i++)
-		if (gid_equal(&adapter->info->gids[i].gid, gid))
-			return i;
-	return -ENOENT;
 }
 
 uint16_t cm_adapter_pkey_index(const struct cm_adapter *adapter, uint16_t pkey)

@@ -80,6 +80,3 @@ void cm_remark(struct cm_node *node, enum cm_counter what, const char *input, ui
 
 /* The index of the port's key for that partition, or else 0. */
 uint16_t cm_adapter_pkey_index(const struct cm_adapter *adapter, uint16_t pkey);
-
-/* Where `gid` is in the adapter's table, or -ENOENT. */
-int cm_adapter_gid_index(const struct cm_adapter *adapter, const struct gid *gid);

@@ -48,14 +48,14 @@ static void keep_order(const struct held_request *rej, uint32_t local_id)
 
 static bool hold(const struct held_request *draft, const struct cm_mad *mad)
 {
-	bool is_req = mad->kind == CM_MAD_REQ;
 
 	if (mad->kind == CM_MAD_REJ)
 		keep_order(draft, mad->local_id);
-	if ((!is_req && mad->kind != CM_MAD_SIDR_REQ) || held_count == CM_BACKLOG_MAX)
+	if ((mad->kind != CM_MAD_REQ && mad->kind != CM_MAD_SIDR_REQ) ||
+	    held_count == CM_BACKLOG_MAX)
 		return false;
 
-	uint16_t port = (uint16_t)(is_req ? mad->req.service_id : mad->sidr_req.service_id);
+	uint16_t port = (uint16_t)cm_mad_service_id(mad);
 	const struct cm_station *host = cm_station_of(draft->to->node->first);
 
 	if (!(host->requests_on_port[port] || cm_node_binds(host->core, port)) ||

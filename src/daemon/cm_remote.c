@@ -32,7 +32,7 @@ void cm_remote_send(struct node *node, const struct cm_packet *packet, uint32_t 
 /* An address by which only the fabric reaches the node, such as 127.0.0.1. */
 static bool is_inner(struct node *node, const struct gid *address)
 {
-	int index = node_gid_index(&node->id, address);
+	int index = device_gid_index(&node->id.device, address);
 
 	return index < 0 ? node_owning(node, address) == node
 			 : node->id.device.gids[index].ifindex != node->id.device.netdev;

@@ -21,7 +21,7 @@ static const struct gid *gid_at(const struct node *node, int index)
 /* Of an address that is local. */
 static int index_for(struct node *node, const struct gid *address)
 {
-	int index = node_gid_index(&node->id, address);
+	int index = device_gid_index(&node->id.device, address);
 
 	return index >= 0 ? index : node_source_index(node, address);
 }
@@ -77,7 +77,7 @@ static const struct gid *fixed_source(const struct node *node, const struct cm_r
 static bool can_send_from(const struct node_identity *id, const struct gid *source,
 			  const struct gid *destination)
 {
-	int index = node_gid_index(id, source);
+	int index = device_gid_index(&id->device, source);
 
 	return index >= 0 && id->device.gids[index].ifindex == id->device.netdev &&
 	       gid_is_ipv4(source) == gid_is_ipv4(destination) &&
@@ -99,7 +99,7 @@ static int find_on_wire(struct node *node, const struct cm_route_query *query,
 	answer->source = source ? *source : route.source;
 	if (!can_send_from(&node->id, &answer->source, destination))
 		return -ENETUNREACH;
-	answer->sgid_index = (uint8_t)node_gid_index(&node->id, &answer->source);
+	answer->sgid_index = (uint8_t)device_gid_index(&node->id.device, &answer->source);
 	answer->mtu_code = route.mtu ? mtu_code_within(route.mtu) : 0;
 	return 0;
 }

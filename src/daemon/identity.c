@@ -57,7 +57,8 @@ static void set_gid(struct node_identity *id, int index, const struct core_addre
 
 static void add_gid(struct node_identity *id, const struct core_address *address)
 {
-	if (id->device.gid_count < DEVICE_MAX_GIDS && node_gid_index(id, &address->entry.gid) < 0)
+	if (id->device.gid_count < DEVICE_MAX_GIDS &&
+	    device_gid_index(&id->device, &address->entry.gid) < 0)
 		set_gid(id, id->device.gid_count, address);
 }
 
@@ -210,7 +211,7 @@ static void follow_addresses(struct node_identity *id, const struct interface *i
 		const struct gid *address = &interface->addresses[i];
 		int index = choose_index(id, interface, address);
 
-		if (node_gid_index(id, address) < 0 && index < DEVICE_MAX_GIDS)
+		if (device_gid_index(&id->device, address) < 0 && index < DEVICE_MAX_GIDS)
 			set_interface_gid(id, index, address);
 	}
 }

@@ -61,7 +61,7 @@ static struct gid stand_in(const struct gid *ip)
 
 static bool is_on_interface(const struct node *node, const struct gid *ip)
 {
-	int index = node_gid_index(&node->id, ip);
+	int index = device_gid_index(&node->id.device, ip);
 
 	return node->netdev && index >= 0 &&
 	       node->id.device.gids[index].ifindex == node->id.device.netdev;

@@ -16,14 +16,6 @@ const char *address_text(const struct gid *address, char text[ADDRESS_TEXT_SIZE]
 	return inet_ntop(AF_INET6, address->raw, text, ADDRESS_TEXT_SIZE);
 }
 
-int node_gid_index(const struct node_identity *id, const struct gid *address)
-{
-	for (int i = 0; i < id->device.gid_count && !gid_is_zero(address); i++)
-		if (gid_equal(&id->device.gids[i].gid, address))
-			return i;
-	return -1;
-}
-
 struct node *node_adapter(const struct node *node, uint32_t index)
 {
 	struct node *adapter = node ? node->first : NULL;
@@ -36,7 +28,7 @@ struct node *node_adapter(const struct node *node, uint32_t index)
 struct node *node_adapter_at(const struct node *node, const struct gid *address)
 {
 	for_each_adapter(adapter, node)
-		if (node_gid_index(&adapter->id, address) >= 0 ||
+		if (device_gid_index(&adapter->id.device, address) >= 0 ||
 		    node_owning(adapter, address) == adapter)
 			return adapter;
 	return NULL;
@@ -67,7 +59,7 @@ struct node *node_owning(struct node *from, const struct gid *address)
 			    gid_equal(&node->id.address, address))
 				return node;
 			if ((!owner || nearness(node, from) > nearness(owner, from)) &&
-			    node_gid_index(&node->id, address) >= 0)
+			    device_gid_index(&node->id.device, address) >= 0)
 				owner = node;
 		}
 	}

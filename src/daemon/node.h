@@ -75,9 +75,6 @@ static inline bool node_has_own_address(const struct node_identity *id)
 	return id->addressing == NODE_ADDRESS_GIVEN || id->addressing == NODE_ADDRESS_CHOSEN;
 }
 
-/* The index of `address` among the GIDs, or -1. */
-int node_gid_index(const struct node_identity *id, const struct gid *address);
-
 /*
  * The node that `from` reaches at an IP address or GID, or NULL. A node that was given the address
  * comes first; otherwise loopback is `from`'s first adapter; then come the owners of interfaces and

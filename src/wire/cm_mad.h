@@ -147,6 +147,12 @@ void cm_mad_encode(const struct cm_mad *mad, uint8_t bytes[MAD_SIZE]);
 
 size_t cm_mad_private_size(enum cm_mad_kind kind);
 
+/* Of a REQ or SIDR_REQ. */
+static inline uint64_t cm_mad_service_id(const struct cm_mad *request)
+{
+	return request->kind == CM_MAD_REQ ? request->req.service_id : request->sidr_req.service_id;
+}
+
 /* "REQ", "SIDR_REP". */
 const char *cm_mad_name(enum cm_mad_kind kind);
 

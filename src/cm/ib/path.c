@@ -40,7 +40,7 @@ static uint16_t real_lid(uint16_t lid)
 struct cm_path ib_cm_path_from_wire(const struct cm_adapter *adapter,
 				    const struct cm_mad_path *wire, uint16_t pkey, uint8_t mtu_code)
 {
-	int sgid_index = cm_adapter_gid_index(adapter, &wire->remote_gid);
+	int sgid_index = device_gid_index(adapter->info, &wire->remote_gid);
 
 	return (struct cm_path){
 		.sgid = wire->remote_gid,

@@ -87,8 +87,8 @@ static enum ib_cm_input classify(const struct ib_cm_conn *conn, const struct cm_
 	case CM_MAD_SIDR_REP:
 		return IB_CM_ON_SIDR_REP;
 	case CM_MAD_LAP:
-		return alternates && cm_adapter_gid_index(conn->adapter,
-							  &mad->lap.path.remote_gid) >= 0
+		return alternates && device_gid_index(conn->adapter->info,
+						      &mad->lap.path.remote_gid) >= 0
 			       ? IB_CM_ON_LAP
 			       : IB_CM_INPUTS;
 	case CM_MAD_APR:

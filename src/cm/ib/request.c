@@ -59,9 +59,8 @@ void ib_cm_unlisten(struct ib_cm_service *service)
 static enum ib_cm_verdict ask_listener(const struct cm_adapter *adapter,
 				       const struct cm_mad *request, struct ib_cm_owner *owner)
 {
-	const struct ib_cm_service *service = find_service(
-		adapter->node, request->kind == CM_MAD_REQ ? request->req.service_id
-							   : request->sidr_req.service_id);
+	const struct ib_cm_service *service =
+		find_service(adapter->node, cm_mad_service_id(request));
 
 	*owner = (struct ib_cm_owner){ 0 };
 	return service ? service->screen(service->context, adapter, request, owner)
@@ -142,10 +141,10 @@ static void take_copy(struct cm_adapter *adapter, const struct mad_peer *peer,
 /* The reason to refuse the REQ's paths, or 0. */
 static uint16_t check_paths(const struct cm_adapter *adapter, const struct cm_mad_req *req)
 {
-	if (cm_adapter_gid_index(adapter, &req->primary.remote_gid) < 0)
+	if (device_gid_index(adapter->info, &req->primary.remote_gid) < 0)
 		return CM_REJ_INVALID_GID;
 	if (req->alternate.local_lid &&
-	    cm_adapter_gid_index(adapter, &req->alternate.remote_gid) < 0)
+	    device_gid_index(adapter->info, &req->alternate.remote_gid) < 0)
 		return CM_REJ_INVALID_ALT_GID;
 	return req->mtu_code && req->mtu_code <= adapter->info->mtu_code ? 0 : CM_REJ_INVALID_MTU;
 }

@@ -31,18 +31,13 @@ static void read_qp(struct cm_conn_param *param, const struct cm_mad_qp *qp)
 	param->srq = qp->srq;
 }
 
-static uint64_t service_id_of(const struct cm_mad *request)
-{
-	return request->kind == CM_MAD_REQ ? request->req.service_id : request->sidr_req.service_id;
-}
-
 static void take_native_addresses(struct cm_id *id, const struct cm_mad *request)
 {
 	id->source = id->destination =
 		(struct cm_address){ .family = AF_IB, .native.pkey = id->path.pkey };
 	id->source.ip = id->path.sgid;
-	id->source.native.service_id = service_id_of(request);
-	id->source.port = (uint16_t)service_id_of(request);
+	id->source.native.service_id = cm_mad_service_id(request);
+	id->source.port = (uint16_t)cm_mad_service_id(request);
 	id->destination.ip = id->path.dgid;
 }
 
@@ -63,7 +58,7 @@ static void read_addresses(const struct cm_mad *request, struct cm_address *loca
 		return;
 	local->family = remote->family = header.ip_version == 4 ? AF_INET : AF_INET6;
 	local->ip = header.destination;
-	local->port = (uint16_t)service_id_of(request);
+	local->port = (uint16_t)cm_mad_service_id(request);
 	remote->ip = header.source;
 	remote->port = header.source_port;
 }
@@ -71,10 +66,7 @@ static void read_addresses(const struct cm_mad *request, struct cm_address *loca
 /* A link-local address means nothing without the interface that the request came in by. */
 static void add_scope(struct cm_id *id)
 {
-	struct in6_addr ip;
-
-	memcpy(&ip, &id->source.ip, sizeof ip);
-	if (IN6_IS_ADDR_LINKLOCAL(&ip))
+	if (gid_is_link_local(&id->source.ip))
 		id->source.scope_id = id->destination.scope_id =
 			id->adapter->info->gids[id->path.sgid_index].ifindex;
 }

@@ -31,7 +31,7 @@ static void use_gid(struct cm_id *id, uint8_t sgid_index)
 /* A loopback address may be the node's without being in its table: take one of the same kind. */
 static uint8_t gid_index_for(const struct cm_adapter *adapter, const struct gid *ip)
 {
-	int index = cm_adapter_gid_index(adapter, ip);
+	int index = device_gid_index(adapter->info, ip);
 
 	for (int i = 0; index < 0 && i < adapter->info->gid_count; i++)
 		if (gid_is_ipv4(&adapter->info->gids[i].gid) == gid_is_ipv4(ip))
@@ -247,7 +247,7 @@ int cm_id_set_path(struct cm_id *id, const struct cm_path *given)
 		return -EINVAL;
 
 	struct cm_path path = *given;
-	int sgid_index = cm_adapter_gid_index(id->adapter, &path.sgid);
+	int sgid_index = device_gid_index(id->adapter->info, &path.sgid);
 
 	if (sgid_index < 0 || !cm_path_is_usable(&path))
 		return -EINVAL;

@@ -20,7 +20,7 @@ struct cm_adapter *cm_node_subnet_adapter(const struct cm_node *node, const stru
 	bool is_any = gid_is_zero(gid) || gid_is_loopback(gid);
 
 	list_for_each(adapter, &node->adapters, struct cm_adapter, link)
-		if (adapter->port && (is_any || cm_adapter_gid_index(adapter, gid) >= 0))
+		if (adapter->port && (is_any || device_gid_index(adapter->info, gid) >= 0))
 			return adapter;
 	return NULL;
 }
