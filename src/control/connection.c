@@ -37,11 +37,12 @@ int control_greet(int socket, uint64_t run_id, int notice_fd, struct core_welcom
 }
 
 /* Gives a call socket that has greeted the daemon of this process's run. */
-static int join_run(int notice_fd, struct core_welcome *welcome)
+static int join_run(int notice_fd)
 {
+	struct core_welcome welcome;
 	const struct place *place = place_of_process();
 	int fd = place ? place_connect(place->folder) : -ENODEV;
-	int error = fd < 0 ? fd : control_greet(fd, place->run_id, notice_fd, welcome);
+	int error = fd < 0 ? fd : control_greet(fd, place->run_id, notice_fd, &welcome);
 
 	if (!error)
 		return fd;
@@ -53,14 +54,13 @@ static int join_run(int notice_fd, struct core_welcome *welcome)
 
 int control_open(struct control_connection *connection)
 {
-	struct core_welcome welcome = { 0 };
 	int notices[2];
 	int fd;
 
-	*connection = (struct control_connection){ -1, -1, PTHREAD_MUTEX_INITIALIZER, 0 };
+	*connection = (struct control_connection){ -1, -1, PTHREAD_MUTEX_INITIALIZER };
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, notices) < 0)
 		return -errno;
-	fd = join_run(notices[1], &welcome);
+	fd = join_run(notices[1]);
 	control_close_fd(&notices[1]);
 	if (fd < 0) {
 		control_close_fd(&notices[0]);
@@ -68,7 +68,6 @@ int control_open(struct control_connection *connection)
 	}
 	connection->call_fd = own_fd_adopt(fd);
 	connection->notice_fd = own_fd_adopt(notices[0]);
-	connection->daemon_pid = welcome.daemon_pid;
 	return 0;
 }
 
@@ -98,8 +97,7 @@ int control_list_devices(struct device_info devices[CORE_MAX_ADAPTERS])
 {
 	struct control_message reply = { .body = devices,
 					 .size = CORE_MAX_ADAPTERS * sizeof *devices };
-	struct core_welcome welcome;
-	int fd = join_run(-1, &welcome);
+	int fd = join_run(-1);
 	int error;
 
 	if (fd < 0)

@@ -17,7 +17,6 @@
 struct control_connection {
 	int call_fd, notice_fd; /* blocking, close-on-exec */
 	pthread_mutex_t call_lock;
-	int daemon_pid;
 };
 
 /* -ENODEV: not inside a run, or its daemon has gone. -EPROTONOSUPPORT: that is another version. */

@@ -74,8 +74,6 @@ enum ib_operation {
 	IB_DO_CONNECT,
 	IB_DO_ACCEPT,
 	IB_DO_ESTABLISH,
-	IB_DO_REJECT,
-	IB_DO_DISCONNECT,
 	IB_DO_NOTIFY,
 	IB_DO_QUERY_QP,
 	IB_DO_RELEASE,
@@ -83,7 +81,7 @@ enum ib_operation {
 
 struct ib_command {
 	enum ib_operation operation;
-	uint32_t number; /* the adapter, the timeout in ms, the reason or the QP's state */
+	uint32_t number; /* the adapter, the timeout in ms or the QP's state */
 	uint64_t key;
 	uint64_t components, service_id;
 	struct ib_offer offer;

@@ -45,7 +45,7 @@ enum { TAP_MAX_FRAME = 4352, TAP_MAX_SPEEDUP = 10000 };
 
 struct tap_frame {
 	uint32_t seconds, microseconds; /* of the calendar */
-	uint8_t bytes[TAP_MAX_FRAME];	/* from the IP header on */
+	uint8_t bytes[TAP_MAX_FRAME];	/* from the IP header on, or on a subnet the ERF header */
 };
 
 struct tap_end {
@@ -56,8 +56,6 @@ struct tap_end {
 struct tap_sighting {
 	uint32_t kind;
 	bool is_struck;
-	int32_t killed_pid;
-	char from[CORE_NAME_SIZE];
 };
 
 /* Only what this node sends or receives, or everything if it is empty. */

@@ -279,11 +279,6 @@ static int act_on_conn(struct entry *entry, const struct ib_command *command, un
 		return ib_cm_accept(entry->conn, &offer);
 	case IB_DO_ESTABLISH:
 		return ib_cm_establish(entry->conn, IB_CM_NO_DATA);
-	case IB_DO_REJECT:
-		mark_answered(entry);
-		return ib_cm_reject(entry->conn, (uint16_t)command->number, IB_CM_NO_DATA);
-	case IB_DO_DISCONNECT:
-		return ib_cm_disconnect(entry->conn, IB_CM_NO_DATA);
 	case IB_DO_NOTIFY:
 		return ib_cm_notify(entry->conn, IBV_EVENT_COMM_EST);
 	case IB_DO_QUERY_QP:

@@ -77,11 +77,8 @@ static struct packet_facts with_sender(const struct packet_facts *given)
 
 static void report_sighting(const struct packet_facts *facts, const struct fault_verdict *verdict)
 {
-	struct tap_sighting sighting = { .kind = facts->kind,
-					 .is_struck = fault_verdict_strikes(verdict),
-					 .killed_pid = verdict->kill ? facts->sender_pid : 0 };
+	const struct tap_sighting sighting = { facts->kind, fault_verdict_strikes(verdict) };
 
-	snprintf(sighting.from, sizeof sighting.from, "%s", facts->from);
 	list_for_each(tap, &taps, struct tap, link)
 		if (tap->outputs & TAP_WANTS_SIGHTINGS)
 			tap_emit(tap, TAP_SIGHTING, &sighting, sizeof sighting);

@@ -200,16 +200,6 @@ int ib_client_establish(struct ib_client *client, uint64_t key)
 	return tell(client, IB_DO_ESTABLISH, key, 0);
 }
 
-int ib_client_reject(struct ib_client *client, uint64_t key, uint16_t reason)
-{
-	return tell(client, IB_DO_REJECT, key, reason);
-}
-
-int ib_client_disconnect(struct ib_client *client, uint64_t key)
-{
-	return tell(client, IB_DO_DISCONNECT, key, 0);
-}
-
 int ib_client_notify(struct ib_client *client, uint64_t key)
 {
 	return tell(client, IB_DO_NOTIFY, key, 0);

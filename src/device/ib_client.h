@@ -46,11 +46,9 @@ MUST_USE int ib_client_join(struct ib_client *client, uint64_t key,
 MUST_USE int ib_client_listen(struct ib_client *client, uint64_t key, uint64_t service_id);
 MUST_USE int ib_client_connect(struct ib_client *client, uint64_t key, uint64_t service_id,
 			       const struct path_record *path, const struct ib_offer *offer);
-/* These send the REP, the RTU, a REJ, and a DREQ or the DREP that is owed. */
+/* These send the REP and the RTU. */
 MUST_USE int ib_client_accept(struct ib_client *client, uint64_t key, const struct ib_offer *offer);
 MUST_USE int ib_client_establish(struct ib_client *client, uint64_t key);
-MUST_USE int ib_client_reject(struct ib_client *client, uint64_t key, uint16_t reason);
-MUST_USE int ib_client_disconnect(struct ib_client *client, uint64_t key);
 /* Data has come ahead of the RTU. -EISCONN if the connection is established already. */
 MUST_USE int ib_client_notify(struct ib_client *client, uint64_t key);
 
