@@ -29,11 +29,17 @@ uint64_t os_random(void)
 	return seed[0] ^ seed[1] ^ os_now_ns();
 }
 
+/* ThreadSanitizer must hear of a close, or it takes the number's next use for a race. */
+__attribute__((weak)) extern void __sanitizer_syscall_pre_impl_close(long fd);
+
 void os_close(int fd)
 {
+	if (fd < 0)
+		return;
 	own_fd_forget(fd);
-	if (fd >= 0)
-		syscall(SYS_close, fd);
+	if (__sanitizer_syscall_pre_impl_close)
+		__sanitizer_syscall_pre_impl_close(fd);
+	syscall(SYS_close, fd);
 }
 
 void os_eventfd_raise(int fd)

@@ -7,6 +7,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/os.h"
+
 enum {
 	/* Programs choose lower numbers for dup2. The kernel's first table has room for twice this.
 	 */
@@ -36,7 +38,7 @@ static int move_up(int fd)
 	int moved = (int)syscall(SYS_fcntl, fd, F_DUPFD_CLOEXEC, FIRST_OWN);
 
 	if (moved >= 0)
-		syscall(SYS_close, fd);
+		os_close(fd);
 	errno = saved;
 	return moved < 0 ? fd : moved;
 }
