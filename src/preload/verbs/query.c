@@ -144,7 +144,6 @@ static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port
 	struct adapter *adapter = adapter_behind(context);
 	const struct device_info *info = &adapter->hca.info;
 	struct ibv_port_attr attr = {
-		.max_mtu = mtu_code_of(info->limits.max_mtu),
 		.gid_tbl_len = (int)device_gid_table_length(device_info_of(context->device)),
 		.port_cap_flags = IBV_PORT_CM_SUP | (is_roce(context) ? IBV_PORT_IP_BASED_GIDS : 0),
 		.pkey_tbl_len = pkey_table_length(context),
@@ -162,6 +161,7 @@ static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port
 	adapter_enter(adapter);
 	attr.state = info->port_down ? IBV_PORT_DOWN : IBV_PORT_ACTIVE;
 	attr.phys_state = info->port_down ? PHYSICAL_DISABLED : PHYSICAL_LINK_UP;
+	attr.max_mtu = mtu_code_of(info->limits.max_mtu);
 	attr.active_mtu = info->mtu_code;
 	attr.max_msg_sz = info->limits.max_msg_sz;
 	attr.qkey_viol_cntr = (uint32_t)hca_counters(&adapter->hca)->dropped_bad_qkey;
