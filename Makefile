@@ -48,7 +48,7 @@ conformance:
 	@tests/conformance/run $(BUILD) $(if $(SHORT),--short) '$(ONLY)'
 
 .PHONY: fuzz
-DURATION ?= 600
+fuzz: DURATION ?= 600
 fuzz:
 	@scripts/setup build test fuzz
 	@cmake -S . -B $(BUILD)-fuzz --log-level=WARNING -DCMAKE_C_COMPILER=clang \
@@ -59,6 +59,26 @@ bench:
 	@scripts/setup build demo test interop bench
 	$(call build_with,-DNOHCA_TESTS=ON)
 	@bench/run $(BUILD) $(ONLY)
+
+.PHONY: stress soak
+STRESS_TARGETS = nohca nohcad nohca_alias tool_supervise tool_stress
+
+stress: DURATION ?= 30
+stress:
+	@scripts/setup build test
+	$(call configure_with,-DNOHCA_TESTS=ON)
+	@cmake --build $(BUILD) --parallel $(JOBS) --target $(STRESS_TARGETS)
+	@tests/system/stress/run $(BUILD) stress '$(DURATION)' '$(SEED)'
+	@cmake -S . -B $(BUILD)-tsan --log-level=WARNING $(CMAKE_FLAGS) -DNOHCA_SANITIZE=thread >/dev/null
+	@cmake --build $(BUILD)-tsan --parallel $(JOBS) --target $(STRESS_TARGETS)
+	@tests/system/stress/run $(BUILD)-tsan stress '$(DURATION)' '$(SEED)'
+
+soak: DURATION ?= 1800
+soak:
+	@scripts/setup build test
+	$(call configure_with,-DNOHCA_TESTS=ON)
+	@cmake --build $(BUILD) --parallel $(JOBS) --target $(STRESS_TARGETS)
+	@tests/system/stress/run $(BUILD) soak '$(DURATION)' '$(SEED)'
 
 # Make does not expand a leading tilde, and not every shell does after "PREFIX=".
 prefix = $(if $(filter ~/%,$(firstword $(PREFIX))),$(subst ~/,$(HOME)/,$(PREFIX)),$(PREFIX))
@@ -104,4 +124,4 @@ format:
 	@scripts/lint --format
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-fuzz
+	rm -rf $(BUILD) $(BUILD)-fuzz $(BUILD)-tsan
