@@ -7,6 +7,10 @@
  * flap. It logs the leave of one that it has forgotten as an error, so it is asked first.
  * It is also asked after a stray answer, since a late copy of a request may have undone a newer
  * one.
+ *
+ * A name that the SA has picked can be picked again once its group has gone. So what is only
+ * thought to remain under such a name is not left while we wait for a new one, which may be the
+ * same.
  */
 #include <errno.h>
 
@@ -163,6 +167,40 @@ static void inquire(struct group *group)
 		ask_about(group, MAD_METHOD_GET, group->held | group->former);
 }
 
+static bool awaits_name(const struct group *group)
+{
+	return gid_is_zero(&group->record.mgid) && list_is_linked(&group->request.link);
+}
+
+static bool may_be_named_again(const struct group *group)
+{
+	enum { SIGNATURE_OF_SA = 0xa01b };
+	const struct gid *mgid = &group->record.mgid;
+
+	if (group->held || (mgid->raw[2] << 8 | mgid->raw[3]) != SIGNATURE_OF_SA)
+		return false;
+	list_for_each(other, &group->request.adapter->sa.groups, struct group, link)
+		if (awaits_name(other))
+			return true;
+	return false;
+}
+
+/* The SA has answered a request for a name, or never will. */
+static void finish_naming(struct group *named)
+{
+	list_for_each(group, &named->request.adapter->sa.groups, struct group, link) {
+		if (group == named || group->held)
+			continue;
+		if (!gid_is_zero(&named->record.mgid) &&
+		    gid_equal(&group->record.mgid, &named->record.mgid)) {
+			group->former = group->doubtful = 0;
+			if (group->method != MAD_METHOD_SET)
+				sa_request_stop(&group->request);
+		}
+		serve_soon(group);
+	}
+}
+
 /* One step a turn, since a member that is called back may change anything. */
 static void serve(struct timer *turn)
 {
@@ -180,7 +218,8 @@ static void serve(struct timer *turn)
 		serve_soon(group);
 		serve_waiting(group, waiting);
 	} else if (states_unused(group)) {
-		ask_to_leave(group, states_unused(group));
+		if (!may_be_named_again(group))
+			ask_to_leave(group, states_unused(group));
 	} else if (group->former || (group->is_suspect && group->held)) {
 		inquire(group);
 	} else if (list_is_empty(&group->joined)) {
@@ -188,21 +227,12 @@ static void serve(struct timer *turn)
 	}
 }
 
-/* A name that the SA has picked may be another group's by the time that we ask about it. */
-static bool has_lasting_name(const struct group *group)
-{
-	enum { SIGNATURE_OF_SA = 0xa01b };
-	const struct gid *mgid = &group->record.mgid;
-
-	return !gid_is_zero(mgid) && (mgid->raw[2] << 8 | mgid->raw[3]) != SIGNATURE_OF_SA;
-}
-
 /* A join under way starts afresh, since its answer may be from before the change. */
 static void reset(struct group *group)
 {
 	uint8_t asked = list_is_linked(&group->request.link) ? group->asked : 0;
 
-	if (has_lasting_name(group))
+	if (!gid_is_zero(&group->record.mgid))
 		group->former |= group->held | group->doubtful | asked;
 	sa_request_stop(&group->request);
 	group->held = group->doubtful = 0;
@@ -228,6 +258,7 @@ static void finish_request(struct sa_request *request, int status, const uint8_t
 	struct group *group = container_of(request, struct group, request);
 	struct sa_member *asker = group->asker;
 	uint8_t joining = group->method == MAD_METHOD_SET ? group->asked : 0;
+	bool was_nameless = gid_is_zero(&group->record.mgid);
 
 	group->asker = NULL;
 	serve_soon(group);
@@ -240,6 +271,8 @@ static void finish_request(struct sa_request *request, int status, const uint8_t
 		group->former &= (uint8_t)~joining;
 		group->record = member_record_decode(record);
 	}
+	if (was_nameless)
+		finish_naming(group);
 	if (asker && !status && joining)
 		admit(asker);
 	else if (asker)
@@ -331,7 +364,7 @@ void sa_groups_take_stray(struct cm_adapter *adapter, const struct mad_header *h
 	serve_soon(group);
 	if (header->method == mad_response_method(MAD_METHOD_DELETE))
 		group->is_suspect = true;
-	else if (done.join_state & ~(group->held | group->former) && has_lasting_name(group))
+	else if (done.join_state & ~(group->held | group->former) && !gid_is_zero(&done.mgid))
 		group->former |= done.join_state & ~group->held;
 	else
 		return;

@@ -447,6 +447,77 @@ TEST(a_name_that_the_sa_gives_again_is_not_left_for_its_first_group)
 	leave_last(&user, JOIN_FULL);
 }
 
+static const uint8_t *ask_for_a_name(struct user *user)
+{
+	join_with(user, (struct member_record){ .join_state = JOIN_FULL });
+	return expect_membership(MAD_METHOD_SET, JOIN_FULL);
+}
+
+static void let_the_sa_pick(uint8_t number)
+{
+	mgid = (struct gid){ { 0xff, 0x12, 0xa0, 0x1b, [15] = number } };
+}
+
+static void expect_leave_of(uint8_t number)
+{
+	const uint8_t *delete = expect_membership(MAD_METHOD_DELETE, JOIN_FULL);
+
+	assert_int_equal(member_record_decode(delete + SA_DATA_OFFSET).mgid.raw[15], number);
+	answer(delete, 0, 0);
+}
+
+TEST(a_group_that_the_sa_has_named_is_left_after_a_flap_that_it_missed)
+{
+	struct user user;
+
+	let_the_sa_pick(1);
+	answer(ask_for_a_name(&user), 0, 0);
+	answer(expect_inquiry_after_a_flap(JOIN_FULL), 0, 0);
+	expect_leave_of(1);
+}
+
+TEST(the_second_group_that_a_repeated_request_has_made_is_left)
+{
+	struct user user;
+	const uint8_t *first = ask_for_a_name(&user);
+
+	pass_ms(1000);
+	let_the_sa_pick(1);
+	answer(first, 0, 0);
+	let_the_sa_pick(2);
+	answer(expect_membership(MAD_METHOD_SET, JOIN_FULL), 0, 0);
+	pass_ms(1000);
+	answer(expect_membership(MAD_METHOD_GET, JOIN_FULL), 0, 0);
+	expect_leave_of(2);
+	sa_leave(user.member);
+	expect_leave_of(1);
+}
+
+/* The SA has the name because of the new join, whose answer is overtaken. Or it has both. */
+TEST(an_old_name_is_left_only_once_a_new_one_is_known_to_differ)
+{
+	struct user user;
+
+	for (uint8_t second = 1; second <= 2; second++) {
+		let_the_sa_pick(1);
+		answer(ask_for_a_name(&user), 0, 0);
+
+		const uint8_t *inquiry = expect_inquiry_after_a_flap(JOIN_FULL);
+		const uint8_t *set = ask_for_a_name(&user);
+
+		answer(inquiry, 0, 0);
+		expect_silence();
+		let_the_sa_pick(second);
+		answer(set, 0, 0);
+		if (second != 1)
+			expect_leave_of(1);
+		pass_ms(10000);
+		expect_silence();
+		sa_leave(user.member);
+		expect_leave_of(second);
+	}
+}
+
 TEST(a_late_copy_of_a_join_is_undone)
 {
 	struct user user;
@@ -547,6 +618,9 @@ int main(void)
 		CASE(a_leave_that_a_flap_has_cut_short_is_made_up_for),
 		CASE(a_new_join_neither_waits_for_that_question_nor_is_left_by_its_answer),
 		CASE(a_name_that_the_sa_gives_again_is_not_left_for_its_first_group),
+		CASE(a_group_that_the_sa_has_named_is_left_after_a_flap_that_it_missed),
+		CASE(the_second_group_that_a_repeated_request_has_made_is_left),
+		CASE(an_old_name_is_left_only_once_a_new_one_is_known_to_differ),
 		CASE(a_late_copy_of_a_join_is_undone),
 		CASE(a_late_copy_of_a_leave_ends_a_membership_only_if_the_sa_says_so),
 		CASE(a_membership_ends_with_its_partition),
