@@ -6,10 +6,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
+#include "base/os.h"
 #include "base/own_fd.h"
 #include "control/connection.h"
 #include "control/place.h"
@@ -17,10 +19,12 @@
 #include "preload/kernel/char_device.h"
 #include "wire/rmpp.h"
 
+#define REMOVED_PAUSE_NS (100 * NS_PER_MS)
+
 struct umad_file {
 	struct control_connection daemon; /* without its notice socket, which is the program's */
 	pthread_mutex_t read_lock;
-	_Atomic bool has_had_agent, has_pkey_index;
+	_Atomic bool has_had_agent, has_pkey_index, has_told_of_removal;
 };
 
 static void release_file(void *state)
@@ -150,16 +154,20 @@ static ssize_t take_message(struct umad_file *file, int fd, void *data, size_t r
 
 static ssize_t read_message(void *state, int fd, void *data, size_t room)
 {
+	struct umad_file *file = state;
 	ssize_t result;
 
-	if (room < header_size(state))
+	if (room < header_size(file))
 		return -EINVAL;
 	if (!data)
 		return -EFAULT;
 	/* The peek blocks, restarts and is cancelled just as the program's read should. */
-	while ((result = take_message(state, fd, data, room)) == -EAGAIN)
+	while ((result = take_message(file, fd, data, room)) == -EAGAIN)
 		if (recv(fd, NULL, 0, MSG_PEEK) < 0)
 			return device_error(-errno);
+	/* A program that logs the error and tries again would take a CPU and fill the disk. */
+	if (result == -EIO && atomic_exchange(&file->has_told_of_removal, true))
+		nanosleep(&(struct timespec){ .tv_nsec = REMOVED_PAUSE_NS }, NULL);
 	return result;
 }
 
@@ -169,7 +177,7 @@ static int add_agent(struct umad_file *file, const struct ib_user_mad_reg_req2 *
 	int result = call(file, &CONTROL_MESSAGE(UMAD_REGISTER, request, ));
 
 	if (result < 0)
-		return result;
+		return result == -EIO ? -EPIPE : result;
 	*number = (uint32_t)result;
 	file->has_had_agent = true;
 	return 0;
