@@ -123,10 +123,11 @@ _Noreturn static void exec_daemon(const struct session *session, const char *pro
 	/* The daemon is no part of a run that we may be in, and must not keep that alive. */
 	unsetenv("LD_PRELOAD");
 	unsetenv(ENV_RUN);
-	if (dup2(folder_fd, DAEMON_FOLDER_FD) >= 0 && dup2(listener, DAEMON_LISTENER_FD) >= 0)
+	if (folder_fd >= 0 && listener >= 0 && dup2(folder_fd, DAEMON_FOLDER_FD) >= 0 &&
+	    dup2(listener, DAEMON_LISTENER_FD) >= 0)
 		execl(program, "nohcad", session->fabric, device_kind_name(session->kind),
 		      session->folder, NULL);
-	_exit(errno);
+	_exit(folder_fd < 0 || listener < 0 ? EMFILE : errno);
 }
 
 static int spawn_daemon(const struct session *session, const char *program, int folder_fd,
@@ -259,6 +260,9 @@ void session_fail(const struct session *session, int error)
 {
 	if (error == -ECONNRESET)
 		die("the daemon of fabric %s has gone", session->fabric);
+	if (error == -ENFILE)
+		die("the daemon of fabric %s, or the whole system, has run out of descriptors",
+		    session->fabric);
 	die("cannot use fabric %s in %s: %s", session->fabric, session->dir, strerror(-error));
 }
 

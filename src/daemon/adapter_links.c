@@ -129,7 +129,7 @@ static int find_link(struct endpoint *from, struct endpoint *to, uint32_t *id)
 
 	if (rings_fd < 0) {
 		free(link);
-		return rings_fd;
+		return rings_fd == -EMFILE ? -ENFILE : rings_fd;
 	}
 	*id = last_id = last_id % UINT32_MAX + 1;
 	*link = (struct link_record){

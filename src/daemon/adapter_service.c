@@ -7,6 +7,7 @@
 #include "daemon/adapter_endpoint.h"
 #include "daemon/fabric.h"
 #include "daemon/iw_host.h"
+#include "daemon/spare_fds.h"
 #include "daemon/subnet_service.h"
 #include "daemon/tap_service.h"
 #include "transport/xrc_table.h"
@@ -111,6 +112,8 @@ static int attach(struct client *client, struct control_message *message)
 		return -EINVAL;
 	if (!node)
 		return -ENODEV;
+	if (!has_spare_fds(SPARE_FDS))
+		return -ENFILE;
 
 	int slot = choose_slot(node);
 

@@ -94,7 +94,10 @@ static void serve(struct client *client, unsigned most)
 
 		if (error == -EAGAIN)
 			return;
-		if (error)
+		/* It is we who had no room for its descriptors. That one message has no answer. */
+		if (error == -EMFILE && message.type != CORE_WATCH_COMMAND)
+			client_reply_status(client, message.type, -ENFILE);
+		else if (error)
 			client_drop(client);
 		else
 			dispatch(client, &message);

@@ -9,6 +9,7 @@
 #include "daemon/client.h"
 #include "daemon/janitor.h"
 #include "daemon/service.h"
+#include "daemon/spare_fds.h"
 #include "daemon/status.h"
 #include "daemon/subnet_welcome.h"
 #include "daemon/sysfs.h"
@@ -26,6 +27,8 @@ static int greet(struct client *client, struct control_message *message)
 		return -EPROTONOSUPPORT;
 	if (!hello->run_id)
 		return 0;
+	if (message->fd_count && !has_spare_fds(SPARE_FDS))
+		return -ENFILE;
 	run = run_find(hello->run_id);
 	error = run ? client_join(client, run) : -ESRCH;
 	if (error || !message->fd_count)
@@ -87,6 +90,10 @@ static int start_run(struct client *client, struct control_message *message,
 
 	if (client->run || client->started || !is_well_formed(request))
 		return -EPROTO;
+	if (!has_spare_fds(SPARE_FDS_FOR_A_RUN)) {
+		spare_fds_explain(reply->error, sizeof reply->error);
+		return -ENFILE;
+	}
 	error = admission_settle_kind(request, &options);
 	if (!error)
 		error = admission_place(request, run_find(request->parent_run_id), &options, &node);

@@ -180,7 +180,7 @@ static void make_room(struct door *door)
 	timer_start(&loop_timers, &door->pause, os_now_ns() + OUT_OF_DESCRIPTORS_PAUSE_NS);
 }
 
-/* The daemon drops a program whose descriptors it cannot take, so strangers get only a share. */
+/* Programs need the daemon's descriptors too, so strangers get only a share. */
 static size_t descriptors_for_strangers(void)
 {
 	struct rlimit limit;

@@ -48,6 +48,7 @@ struct adapter {
 	uint32_t notices_read;
 	struct route *routes;
 	bool owes_review;
+	int link_error; /* why a link was last refused */
 
 	bool lost;	/* the daemon has gone, or this is a forked child's copy */
 	bool inherited; /* the latter: its descriptors are the parent's to use */

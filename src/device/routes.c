@@ -31,8 +31,10 @@ void routes_forget(struct adapter *adapter)
  * For want of memory or descriptors. The peer would wait for ever for us to read its trains; told,
  * it asks for a new link at each retry.
  */
-static void refuse_link(struct adapter *adapter, const struct adapter_link *link)
+static void refuse_link(struct adapter *adapter, const struct adapter_link *link, int why)
 {
+	adapter->link_error = why;
+
 	/* It fails only if the daemon has gone, which the helper finds out. */
 	int error = control_post(&adapter->daemon, &CONTROL_MESSAGE(ADAPTER_REFUSE_LINK, link));
 
@@ -50,7 +52,7 @@ static void add_link(struct adapter *adapter, const struct adapter_link *link,
 			 link->is_self, &peer) == 0)
 		control_take_fd(notice, ADAPTER_FD_DOORBELL);
 	else
-		refuse_link(adapter, link);
+		refuse_link(adapter, link, -ENOMEM);
 }
 
 static void tell_watchers(struct adapter *adapter, enum ibv_event_type type)
@@ -113,7 +115,7 @@ static int read_notice(struct adapter *adapter, int flags)
 		return error == -EAGAIN ? error : -ECONNRESET;
 	adapter->notices_read++;
 	if (error == -EMFILE && notice.type == ADAPTER_LINK_UP)
-		refuse_link(adapter, &body.link);
+		refuse_link(adapter, &body.link, error);
 	if (error && notice.type != STREAM_START)
 		return 0;
 	if (notice.type >= STREAM_START) {
@@ -169,7 +171,7 @@ void routes_review(struct adapter *adapter)
 	(void)error;
 }
 
-/* Gives the number of links, or the daemon's refusal. */
+/* Gives the number of links, or the daemon's refusal or our own. */
 static int ask(struct adapter *adapter, const struct adapter_find *destination,
 	       struct adapter_found *found)
 {
@@ -180,9 +182,14 @@ static int ask(struct adapter *adapter, const struct adapter_find *destination,
 		return count;
 	/* The helper sees to what these notices mean for the transport. */
 	helper_wake(adapter);
+	adapter->link_error = 0;
 	while (adapter->notices_read != found->notices_sent)
 		if (read_notice(adapter, 0))
 			return -ECONNRESET;
+	/* Of a group, the members that can be reached are still sent to. */
+	if (count && !gid_is_multicast(&destination->gid) && adapter->link_error &&
+	    !shm_find_link(&adapter->shm, found->link_ids[0]))
+		return adapter->link_error;
 	return count;
 }
 

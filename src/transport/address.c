@@ -57,6 +57,23 @@ int address_from_attr(struct hca *hca, const struct ibv_ah_attr *attr, struct ad
 		       : error;
 }
 
+int address_prepare_link(struct hca *hca, const struct address *address, uint32_t qpn)
+{
+	struct gid gid = address->dgid;
+	struct link_set links;
+
+	if (hca->subnet ? !subnet_gid_at(hca, address->dlid, &gid) : gid_is_multicast(&gid))
+		return 0;
+
+	int error = hca->host->find_links(hca, &gid, qpn, &links);
+
+	if (error == -EMFILE)
+		return refusal(error, "meeting another process takes four free descriptors");
+	if (error == -ENFILE)
+		return refusal(error, "the daemon has run out of descriptors");
+	return error == -ENOMEM ? error : 0;
+}
+
 int ah_create(struct pd *pd, const struct ibv_ah_attr *attr, struct ah **created)
 {
 	struct hca *hca = pd->hca;

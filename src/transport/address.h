@@ -17,6 +17,10 @@ struct address {
 MUST_USE int address_from_attr(struct hca *hca, const struct ibv_ah_attr *attr,
 			       struct address *address);
 
+/* Fails if descriptors or memory are lacking for a link to that QP. One that is absent is no error.
+ */
+MUST_USE int address_prepare_link(struct hca *hca, const struct address *address, uint32_t qpn);
+
 struct ah {
 	struct object object;
 	struct ref in_pd;

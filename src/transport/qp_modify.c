@@ -201,7 +201,12 @@ static int check(struct qp *qp, const struct ibv_qp_attr *attr, uint32_t mask,
 	/* A send queue must have drained before it is changed. */
 	if (qp->state == IBV_QPS_SQD && next == IBV_QPS_SQD && qp->requester.draining)
 		return refusal(-EBUSY, "the send queue is still draining");
-	return mask & IBV_QP_AV ? address_from_attr(qp->hca, &attr->ah_attr, path) : 0;
+
+	int error = mask & IBV_QP_AV ? address_from_attr(qp->hca, &attr->ah_attr, path) : 0;
+
+	if (error || !(mask & IBV_QP_DEST_QPN))
+		return error;
+	return address_prepare_link(qp->hca, path, attr->dest_qp_num);
 }
 
 static void store_attributes(struct qp *qp, const struct ibv_qp_attr *attr, uint32_t mask)

@@ -65,6 +65,15 @@ static bool has_gid(const struct port_table *port, const struct gid *gid)
 	return gid_equal(gid, &own) || gid_equal(gid, &link_local);
 }
 
+bool subnet_gid_at(const struct hca *hca, uint16_t lid, struct gid *gid)
+{
+	uint8_t number = subnet_route(hca->subnet, hca->tables->subnet_port, lid);
+
+	if (number != SUBNET_NO_PORT)
+		*gid = link_local_gid(&hca->subnet->ports[number]);
+	return number != SUBNET_NO_PORT;
+}
+
 static struct link_set links_to(struct hca *hca, const struct gid *gid, uint32_t qpn)
 {
 	struct link_set found;

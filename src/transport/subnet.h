@@ -23,6 +23,9 @@ uint16_t subnet_source_lid(const struct hca *hca, const struct address *to);
 /* A LID that leads nowhere is no error. */
 MUST_USE int subnet_address_from_attr(const struct ibv_ah_attr *attr, struct address *address);
 
+/* The GID by which the host knows the port that a unicast LID leads to. False if there is none. */
+bool subnet_gid_at(const struct hca *hca, uint16_t lid, struct gid *gid);
+
 /* The link to the process with that number at a connected QP's peer, if the tables allow one. */
 struct link *subnet_link_of(const struct qp *qp, uint32_t number);
 

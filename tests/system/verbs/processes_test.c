@@ -351,7 +351,10 @@ TEST(a_peer_without_descriptors_is_out_of_reach_until_it_has_some)
 	create_pair(IBV_QPT_RC);
 	assert_ok(side_call(far, swap_descriptor_limit, &limit, sizeof limit));
 	advance(near, IBV_QPS_RTS);
-	advance(far, IBV_QPS_RTS);
+	advance(far, IBV_QPS_INIT);
+	assert_int_equal(
+		side_modify(far, IBV_QPS_RTR, required_attributes(IBV_QPT_RC, IBV_QPS_RTR)),
+		EMFILE);
 
 	struct work send = work_of(near, IBV_WR_SEND, 0, 8);
 
@@ -359,6 +362,7 @@ TEST(a_peer_without_descriptors_is_out_of_reach_until_it_has_some)
 	expect_failed(near, &send, IBV_WC_RETRY_EXC_ERR);
 
 	assert_ok(side_call(far, swap_descriptor_limit, &limit, sizeof limit));
+	advance(far, IBV_QPS_RTS);
 	assert_ok(side_modify(near, IBV_QPS_RESET, 0));
 	near->attr.timeout = 16;
 	advance(near, IBV_QPS_RTS);
