@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "daemon/cable.h"
 #include "daemon/fabric.h"
 #include "daemon/identity.h"
 #include "daemon/netdev.h"
@@ -447,6 +448,15 @@ int admission_settle_kind(const struct core_run_request *request, struct run_opt
 	return 0;
 }
 
+/* One test's pulled cable must not be the next one's, however soon that follows. */
+static bool has_pulled_cable(const struct node *node)
+{
+	for_each_adapter(adapter, node)
+		if (cable_is_pulled(adapter))
+			return true;
+	return false;
+}
+
 int admission_place(const struct core_run_request *request, const struct run *parent,
 		    struct run_options *options, struct node **placed)
 {
@@ -468,7 +478,7 @@ int admission_place(const struct core_run_request *request, const struct run *pa
 		netdev_refresh(self->netdev);
 	error = design(&id, request, &interface, self, options);
 	*placed = self;
-	if (!error && self && identity_equal(&id, &self->id))
+	if (!error && self && identity_equal(&id, &self->id) && !has_pulled_cable(self))
 		return 0;
 	in_use = self ? runs_use_node(self) : 0;
 	if (in_use < 0)

@@ -146,6 +146,13 @@ test_status_and_cables() {
 	expect_equal "$(nohca run --private nohca status --json | jq '.nodes[0] | has("adapters")')" false
 }
 
+test_the_next_run_finds_the_cables_in() {
+	nohca run --fabric again --adapters 2 --node a nohca link a/1 down
+	expect_status 0 nohca run --fabric again --adapters 2 --node a \
+		cat /sys/class/infiniband/nohca1/ports/1/state
+	expect_equal "$(<out.log)" '4: ACTIVE'
+}
+
 test_options_agree_with_the_node() {
 	local list=(ls /sys/class/infiniband)
 
