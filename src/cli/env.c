@@ -7,6 +7,7 @@
 #include "base/os.h"
 #include "cli/commands.h"
 #include "cli/environment.h"
+#include "cli/fault.h"
 #include "cli/lazy.h"
 #include "cli/report.h"
 #include "cli/start.h"
@@ -67,6 +68,7 @@ int command_down(struct options *options)
 	if (session.fd < 0)
 		return EXIT_SUCCESS;
 	memcpy(request.node, options->request.node, sizeof request.node);
+	fault_name_idle_kept_rules(&session, request.node);
 
 	int left;
 

@@ -1,4 +1,6 @@
 /* nohca fault add, list and clear. */
+#include "cli/fault.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -85,6 +87,18 @@ static void name_idle_rules(const json_t *rules)
 			complain("fault '%s' never struck, in %lld match%s", text, matches,
 				 matches == 1 ? "" : "es");
 	}
+}
+
+void fault_name_idle_kept_rules(const struct session *session, const char node[CORE_NAME_SIZE])
+{
+	struct tap_scope scope;
+
+	memcpy(scope.node, node, sizeof scope.node);
+
+	json_t *answer = status_ask(session, &CONTROL_MESSAGE(TAP_LIST_KEPT_RULES, &scope, ));
+
+	name_idle_rules(json_object_get(answer, "rules"));
+	json_decref(answer);
 }
 
 int command_fault(struct options *options)

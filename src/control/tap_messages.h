@@ -28,6 +28,7 @@ enum tap_message_type {
 	/* tap_scope -> a descriptor of a file of JSON: the rules, or those that were removed */
 	TAP_LIST_RULES,
 	TAP_CLEAR_RULES,
+	TAP_LIST_KEPT_RULES, /* those that CORE_DOWN would end */
 	/* tap_follow and the stream -> nothing. It lasts as long as the caller's connection. */
 	TAP_FOLLOW,
 	/* nothing -> nothing: ends the caller's stream with TAP_END */

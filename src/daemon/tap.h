@@ -44,6 +44,7 @@ void tap_traffic_on_call(struct client *client, struct control_message *message)
 /* tap_rules.c */
 void tap_rules_on_add(struct client *client, struct control_message *message);
 void tap_rules_on_list(struct client *client, struct control_message *message);
+void tap_rules_on_list_kept(struct client *client, struct control_message *message);
 void tap_rules_on_clear(struct client *client, struct control_message *message);
 void tap_rules_stop(void);
 

@@ -100,6 +100,24 @@ void tap_rules_on_list(struct client *client, struct control_message *message)
 	reply_with(client, message->type, rules);
 }
 
+void tap_rules_on_list_kept(struct client *client, struct control_message *message)
+{
+	const struct tap_scope *scope = message->body;
+	json_t *rules = json_array();
+
+	list_for_each(tap, &taps, struct tap, link) {
+		const struct run *run = tap->run;
+
+		if ((run && !run->kept) ||
+		    (scope->node[0] &&
+		     (!run || strncmp(run->node->id.name, scope->node, CORE_NAME_SIZE) != 0)))
+			continue;
+		for (uint32_t i = 0; i < tap->faults.count; i++)
+			json_array_append_new(rules, describe(tap, &tap->faults.faults[i]));
+	}
+	reply_with(client, message->type, rules);
+}
+
 void tap_rules_on_clear(struct client *client, struct control_message *message)
 {
 	struct fault_set *set = fabrics_tap ? &fabrics_tap->faults : NULL;

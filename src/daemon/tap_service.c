@@ -268,6 +268,7 @@ static const struct handler cli_handlers[] = {
 	{ TAP_ADD_RULE, tap_rules_on_add, sizeof(struct tap_new_rule), 0 },
 	{ TAP_LIST_RULES, tap_rules_on_list, sizeof(struct tap_scope), 0 },
 	{ TAP_CLEAR_RULES, tap_rules_on_clear, sizeof(struct tap_scope), 0 },
+	{ TAP_LIST_KEPT_RULES, tap_rules_on_list_kept, sizeof(struct tap_scope), 0 },
 	{ TAP_FOLLOW, on_follow, sizeof(struct tap_follow), 0 },
 	{ TAP_UNFOLLOW, on_unfollow, 0, 0 },
 };

@@ -55,6 +55,15 @@ test_a_run_that_has_just_ended_does_not_keep_the_fabric() {
 	! is_running --fabric brief || fail 'the daemon is still there'
 }
 
+test_down_names_the_rules_that_never_struck() {
+	nohca env --fabric idle --fault 'drop LAP' --fault 'duplicate REQ' >variables
+	nohca fault --fabric idle add 'drop SIDR_REQ'
+	sh -c '. ./variables; nohca run --fault "drop APR" mistake none' 2>run.log
+	expect_status 0 nohca down --fabric idle
+	expect_equal "$(<err.log)" "nohca: fault 'drop LAP' never matched
+nohca: fault 'drop SIDR_REQ' never matched"
+}
+
 test_down_for_one_node() {
 	nohca env --fabric two --node a >/dev/null
 	nohca env --fabric two --node b >/dev/null
