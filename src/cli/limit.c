@@ -11,7 +11,9 @@
 static const struct limit_key *find_key(const char *name)
 {
 	const struct limit_key *found =
-		limit_key_named(strcasecmp(name, "mtu") ? name : "active_mtu");
+		limit_key_named(!strcasecmp(name, "mtu")	  ? "active_mtu"
+				: !strcasecmp(name, "atomic_cap") ? "atomics"
+								  : name);
 	struct near_miss miss = { .word = name };
 	char *all = format_text("%s", "");
 
@@ -33,7 +35,8 @@ static const struct limit_key *find_key(const char *name)
 
 static uint64_t read_switch(const struct limit_key *key, const char *text)
 {
-	static const char *const words[] = { "off", "on", "no", "yes", "false", "true", "0", "1" };
+	static const char *const words[] = { "off",  "on", "no", "yes",		"false",
+					     "true", "0",  "1",	 "ATOMIC_NONE", "ATOMIC_HCA" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
 		if (strcasecmp(text, words[i]) == 0)

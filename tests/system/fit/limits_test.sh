@@ -106,6 +106,10 @@ test_a_transport_that_we_lack_is_named() {
 	expect_match err.log "warning: .* the transport 'unspecified \(4\)'$"
 }
 
+test_atomics_go_by_ibv_devinfos_words_too() {
+	shows --limit atomic_cap=ATOMIC_NONE -- atomic_cap=ATOMIC_NONE
+}
+
 test_limit_beats_like_in_either_order() {
 	shows --limit max_sge=9 --like cards.txt --limit ATOMICS=on -- max_sge=9 max_qp=500 atomic_cap=ATOMIC_HCA
 }
