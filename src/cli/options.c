@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <net/if.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 #include "cli/ipoib.h"
 #include "cli/limits.h"
@@ -351,6 +352,11 @@ static void take(struct options *options, const struct command *command,
 		options_keep_for_run(options, row->name, value);
 }
 
+static bool looks_like_size(const char *word)
+{
+	return isdigit((unsigned char)*word) && !word[strspn(word, "0123456789.kKmMgGtTiBb")];
+}
+
 /* Takes the option at `arguments`, and returns what follows it. */
 static char **take_option(struct options *options, const struct command *command, char **arguments,
 			  const char *seen[ARRAY_SIZE(rows)])
@@ -370,12 +376,41 @@ static char **take_option(struct options *options, const struct command *command
 		if (!value)
 			die("--%s needs a value: --%s %s", row->name, row->name, row->value_name);
 	}
+	if (!value && (row->uses & VALUE_IS_OPTIONAL) && *arguments && looks_like_size(*arguments))
+		die("--%s takes its value after '=': write --%s=%s, or put -- before a command of "
+		    "that name",
+		    row->name, row->name, *arguments);
 	if (!*earlier || (row->uses & REPEATS))
 		take(options, command, row, value);
 	else if (value && strcmp(*earlier, value) != 0)
 		die("--%s is given twice, as '%s' and as '%s'", row->name, *earlier, value);
 	*earlier = value ? value : "";
 	return arguments;
+}
+
+static bool are_one_file(const char *path, const char *other)
+{
+	struct stat a, b;
+
+	if (stat(path, &a) < 0 || stat(other, &b) < 0)
+		return strcmp(path, other) == 0;
+	return S_ISREG(a.st_mode) && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
+
+static bool names_file(const struct option_row *row)
+{
+	return row->value_name && strcmp(row->value_name, "FILE") == 0;
+}
+
+/* Of any two, one is written. */
+static void check_files_differ(const char *const seen[ARRAY_SIZE(rows)])
+{
+	for (size_t i = 0; i < ARRAY_SIZE(rows); i++)
+		for (size_t j = 0; j < i && seen[i] && names_file(&rows[i]); j++)
+			if (seen[j] && names_file(&rows[j]) && are_one_file(seen[i], seen[j]))
+				die("--%s and --%s both name '%s', and one would overwrite the "
+				    "other",
+				    rows[j].name, rows[i].name, seen[i]);
 }
 
 void options_parse(struct options *options, const struct command *command, char **arguments)
@@ -398,6 +433,7 @@ void options_parse(struct options *options, const struct command *command, char 
 		}
 	}
 	options->operands[options->operand_count] = NULL;
+	check_files_differ(seen);
 	if (options->private && options->fabric)
 		die("--private contradicts --fabric %s", options->fabric);
 	if (options->netdev && options->request.adapter_count > 1)
