@@ -65,7 +65,9 @@ int command_run(struct options *options)
 
 	if (!options->operand_count)
 		die("'run' needs a command to run; see 'nohca run --help'");
-	start_run(&session, options, &run);
+	start_session(&session, options);
+	verdict_serve_outer_run(&session, options);
+	start_run_in(&session, options, &run);
 	verdict_begin(&session, run.run_id);
 	lazy_enter_run(options);
 	environment_enter_run(&session, &run);

@@ -62,10 +62,20 @@ static int ask_to_start(const struct session *session, const struct options *opt
 
 void start_run(struct session *session, struct options *options, struct core_run_reply *run)
 {
-	int error;
+	start_session(session, options);
+	start_run_in(session, options, run);
+}
 
+void start_session(struct session *session, const struct options *options)
+{
 	check_mpa_wishes();
 	session_open(session, options, true);
+}
+
+void start_run_in(struct session *session, struct options *options, struct core_run_reply *run)
+{
+	int error;
+
 	complete_request(&options->request, session);
 	error = ask_to_start(session, options, run);
 	if (error == -EADDRINUSE) {

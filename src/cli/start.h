@@ -5,3 +5,7 @@
 
 /* Opens the session, and dies if the daemon refuses the run. */
 void start_run(struct session *session, struct options *options, struct core_run_reply *run);
+
+/* Its two halves. */
+void start_session(struct session *session, const struct options *options);
+void start_run_in(struct session *session, struct options *options, struct core_run_reply *run);

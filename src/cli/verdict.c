@@ -11,6 +11,7 @@
 #include "base/os.h"
 #include "cli/check.h"
 #include "cli/json.h"
+#include "cli/ledger.h"
 #include "cli/report.h"
 #include "control/account.h"
 
@@ -18,7 +19,7 @@ enum { REPORT_FORMAT = 1 };
 
 static struct {
 	int account; /* the file that the daemon writes */
-	bool checks;
+	bool checks, shares_fabric;
 	const char *report_path;
 	FILE *report;
 	uint64_t required_bytes, began_ns;
@@ -57,6 +58,15 @@ void verdict_take_requirement(struct options *options, const char *name, const c
 	ask_for_account(options);
 }
 
+void verdict_serve_outer_run(const struct session *session, struct options *options)
+{
+	/* Where it shares the fabric, only its rules are news, and then it stays as a parent
+	 * anyway. */
+	if (ledger_is_awaited() && (!session->outer_run_id || options_forwarded(options, "fault")))
+		ask_for_account(options);
+	verdict.shares_fabric = session->outer_run_id;
+}
+
 void verdict_begin(const struct session *session, uint64_t run_id)
 {
 	/* Found out now, not after an hour's test. A report from before must not pass for this one.
@@ -69,6 +79,8 @@ void verdict_begin(const struct session *session, uint64_t run_id)
 	}
 	if (verdict.checks || (verdict.report && check_is_on()))
 		check_begin(session, run_id);
+	if (verdict.report || verdict.required_bytes)
+		ledger_begin(session, run_id);
 	verdict.began_ns = os_now_ns();
 }
 
@@ -125,6 +137,7 @@ int verdict_finish(char *const *command, int wait_status)
 
 	json_t *report = describe_command(command, wait_status), *account = read_account();
 
+	ledger_finish(account, verdict.shares_fabric);
 	json_object_set_new(report, "complete", json_boolean(account));
 	json_object_update(report, account);
 

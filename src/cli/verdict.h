@@ -11,6 +11,9 @@ void verdict_take_report(struct options *options, const char *name, const char *
 /* `value` may be NULL. */
 void verdict_take_requirement(struct options *options, const char *name, const char *value);
 
+/* Before the run starts: an outer run may want to hear of it. */
+void verdict_serve_outer_run(const struct session *session, struct options *options);
+
 /* Once the run has started, and before its environment is set up. */
 void verdict_begin(const struct session *session, uint64_t run_id);
 

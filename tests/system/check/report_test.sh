@@ -33,6 +33,26 @@ test_a_killed_child_counts() {
 	reported '[.exit_status, .signal, .bytes.moved]' '[null,9,4000]'
 }
 
+test_runs_on_other_fabrics_count_once() {
+	expect_status 0 nohca run --require-rdma=18300 --report report.json sh -c '
+		mistake none
+		nohca run --private --device ib mistake none
+		nohca run --report inner.json nohca run --private nohca run --private mistake none'
+	reported '[.device, .bytes.moved, .operations.read.count, (.connections | length)]' '["roce",18300,3,6]'
+	expect_equal "$(jq .bytes.moved inner.json)" 6100
+	expect_status 4 nohca run --require-rdma=6101 nohca run --private nohca run mistake none
+	expect_status 0 nohca run --report report.json sh -c '
+		nohca run --private mistake killed; nohca run --private mistake past_rkey'
+	reported '[.operations.read.bytes, .error_completions]' '[4000,{"REM_ACCESS_ERR":1}]'
+}
+
+test_the_rules_of_nested_runs_are_listed() {
+	expect_status 0 nohca run --report report.json --fault 'drop LAP' \
+		nohca run --fault 'duplicate REQ' mistake none
+	reported '.faults | map([.rule, .hits])' '[["drop LAP",0],["duplicate REQ",1]]'
+	reported .bytes.moved 6100
+}
+
 test_another_run_on_the_node_does_not_count() {
 	start bystander nohca run --report report.json sh -c 'touch began; exec sleep 1000'
 	wait_until test -e began
@@ -74,6 +94,13 @@ test_bad_values() {
 		expect_status 125 nohca run --require-rdma="$size" touch ran
 		expect_match err.log "must be a number of bytes, .* not '$size'$"
 	done
+	expect_status 125 nohca run --require-rdma 100K touch ran
+	expect_match err.log 'write --require-rdma=100K'
+	nohca run ibv_devinfo -v >card.txt
+	expect_status 125 nohca run --like card.txt --report ./card.txt touch ran
+	expect_match err.log "^nohca: --report and --like both name 'card.txt'"
+	expect_match card.txt hca_id
+	expect_status 125 nohca run --pcap out --report out touch ran
 	expect_status 125 nohca run --report missing/report.json touch ran
 	expect_match err.log "cannot write 'missing/report.json': No such file"
 	[[ ! -e ran ]] || fail "the command ran"
