@@ -278,7 +278,7 @@ static void probe_namespaces(const char *name)
 /* Only in a namespace of its own, where the interface disturbs nobody. */
 static void probe_tun(const char *name)
 {
-	struct ifreq request = { .ifr_flags = IFF_TUN | IFF_NO_PI };
+	struct ifreq request = { .ifr_flags = IFF_TAP | IFF_NO_PI };
 	int error = enter_own_network(), fd = open("/dev/net/tun", O_RDWR);
 
 	(void)name;
