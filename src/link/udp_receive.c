@@ -100,10 +100,7 @@ static struct roce_route route_of(struct msghdr *message, size_t *segment_size)
 
 static bool is_for_us(const struct device_info *info, const struct gid *destination)
 {
-	for (uint8_t i = 0; i < info->gid_count; i++)
-		if (gid_equal(&info->gids[i].gid, destination))
-			return !gid_is_zero(destination);
-	return gid_is_multicast(destination);
+	return device_gid_index(info, destination) >= 0 || gid_is_multicast(destination);
 }
 
 static void forward(struct udp_receiver *receiver, const struct roce_route *route,

@@ -12,10 +12,7 @@ enum {
 
 static bool lacks_scope(const struct cm_address *address)
 {
-	struct in6_addr ip;
-
-	memcpy(&ip, &address->ip, sizeof ip);
-	return address->family == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&ip) && !address->scope_id;
+	return address->family == AF_INET6 && gid_is_link_local(&address->ip) && !address->scope_id;
 }
 
 static void use_gid(struct cm_id *id, uint8_t sgid_index)
