@@ -230,18 +230,11 @@ static void begin(struct connection *connection, struct qp *qp, const struct str
 	stream_resume(stream);
 }
 
-static struct qp *find_qp(struct adapter *adapter, uint32_t qpn)
-{
-	struct qp *qp = adapter->hca.qps[qpn_index(qpn)];
-
-	return qp && qp->qpn == qpn ? qp : NULL;
-}
-
 /* A process that has no descriptor to spare gets the notice without its socket. */
 static void start(struct adapter *adapter, struct control_message *notice)
 {
 	const struct stream_start *order = notice->body;
-	struct qp *qp = find_qp(adapter, order->name.qpn);
+	struct qp *qp = qp_find(&adapter->hca, order->name.qpn);
 	struct connection *connection = qp && stream_may_start(qp) && notice->fd_count
 						? calloc(1, sizeof *connection)
 						: NULL;
@@ -261,7 +254,7 @@ static void start(struct adapter *adapter, struct control_message *notice)
 
 static void stop(struct adapter *adapter, const struct stream_name *name)
 {
-	struct qp *qp = find_qp(adapter, name->qpn);
+	struct qp *qp = qp_find(&adapter->hca, name->qpn);
 
 	if (qp && name->number == (qp->stream ? connection_of(qp->stream)->name.number : 0))
 		qp_enter_error(qp);
@@ -270,7 +263,7 @@ static void stop(struct adapter *adapter, const struct stream_name *name)
 /* As with TCP, a stream that stays idle outlasts the cut. */
 static void set_cut(struct adapter *adapter, const struct stream_name *name, bool is_cut)
 {
-	struct qp *qp = find_qp(adapter, name->qpn);
+	struct qp *qp = qp_find(&adapter->hca, name->qpn);
 	struct connection *connection = qp && qp->stream ? connection_of(qp->stream) : NULL;
 
 	if (!connection || connection->name.number != name->number)

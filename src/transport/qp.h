@@ -144,6 +144,14 @@ void qp_adopt(struct qp *qp, const struct ibv_qp_attr *attr, uint32_t mask);
 /* Raises the event for each handle that this process has of an XRC receive QP. */
 void xrc_qp_raise(struct qp *qp, enum ibv_event_type event);
 
+/* The QP that has this number, or NULL. */
+static inline struct qp *qp_find(const struct hca *hca, uint32_t qpn)
+{
+	struct qp *qp = hca->qps[qpn_index(qpn)];
+
+	return qp && qp->qpn == qpn ? qp : NULL;
+}
+
 /* The QP that an object is, or NULL. */
 struct qp *qp_of_object(struct object *object);
 

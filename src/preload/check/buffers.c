@@ -144,10 +144,10 @@ void buffers_before_poll(struct adapter *adapter)
 	adapter_enter(adapter);
 	for (unsigned i = 0; i < fresh.count; i++) {
 		const struct fresh_request *request = &fresh.requests[i];
-		struct qp *qp = adapter->hca.qps[qpn_index(request->qpn)];
+		struct qp *qp = qp_find(&adapter->hca, request->qpn);
 
-		if (request->hca == &adapter->hca && qp && qp->qpn == request->qpn &&
-		    qp->state == IBV_QPS_RTS && is_unpolled(qp, request->place))
+		if (request->hca == &adapter->hca && qp && qp->state == IBV_QPS_RTS &&
+		    is_unpolled(qp, request->place))
 			compare(qp, request->place, true);
 	}
 	adapter_leave(adapter);

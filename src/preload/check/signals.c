@@ -46,9 +46,9 @@ static void say_polling_in_vain(struct adapter *adapter)
 	trail_take(&trail);
 	adapter_enter(adapter);
 
-	const struct qp *qp = adapter->hca.qps[qpn_index(silent.qpn)];
+	const struct qp *qp = qp_find(&adapter->hca, silent.qpn);
 
-	if (qp && qp->qpn == silent.qpn && !qp->sq.reclaimed && has_only_unsignalled(&qp->sq))
+	if (qp && !qp->sq.reclaimed && has_only_unsignalled(&qp->sq))
 		say(&(struct statement){ REMARK_NOTE, TOPIC_NOTHING_SIGNALLED,
 					 subject_of(dossier_of(qp->listener)), .called = &trail },
 		    "its CQ has been polled in vain for a second, and none of its requests was "
