@@ -6,19 +6,12 @@
 #include "explain/transfer_state.h"
 
 enum {
-	PSN_MASK = 0xffffff,
-	PSN_HALF = 0x800000,
 	/* A response this far before a direction's first request may be to one before the capture.
 	 */
 	PSN_WINDOW = 1024,
 	PSN_FAR = 1 << 16,
 	MOST_OPEN = 1024,
 	EAGER_SEARCHES = 64,
-
-	AETH_KIND = 0xe0,
-	AETH_VALUE = 0x1f,
-	AETH_RNR = 0x20,
-	AETH_NAK = 0x60,
 
 	DUPLICATE_NS = 100000, /* no timeout is this short */
 	REUSE_NS = 1000000,
@@ -78,14 +71,6 @@ struct phrase request_text(const struct request *request)
 				    request->sent.packet);
 
 	return request->has_range ? phrase("%s (%s)", name.text, range_text(request).text) : name;
-}
-
-int64_t rnr_delay_ns(uint8_t timer)
-{
-	/* In steps of 10 us: 1, 2, 3, 4, 6, 8, 12 ... and 0 is the longest (IBTA table 45). */
-	unsigned code = timer ? timer : 32;
-
-	return 10000 * (code == 1 ? 1 : (int64_t)(2 + code % 2) << (code / 2 - 1));
 }
 
 static struct request *open_at(const struct flow *flow, uint32_t index)
@@ -186,8 +171,8 @@ static void take_new_request(struct story *story, enum side from, const struct i
 	}
 	flow->loose = request.work == WORK_READ && (!mtu || !request.has_range);
 	if (request.work == WORK_READ && !flow->loose && request.length)
-		request.last_psn = (request.psn + (request.length - 1) / mtu) & PSN_MASK;
-	flow->next_psn = (request.last_psn + 1) & PSN_MASK;
+		request.last_psn = psn_add(request.psn, (request.length - 1) / mtu);
+	flow->next_psn = psn_add(request.last_psn, 1);
 	flow->moved_on = true;
 	if (!starts_message(packet->operation) && newest && !newest->complete) {
 		newest->last_psn = request.psn;
@@ -205,7 +190,7 @@ static bool fills_gap(struct flow *flow, uint32_t psn)
 {
 	for (struct gap *gap = flow->gaps; gap < flow->gaps + GAPS_KEPT; gap++) {
 		if (psn_after(psn, gap->first) >= 0 && psn_after(psn, gap->end) < 0) {
-			gap->first = (psn + 1) & PSN_MASK;
+			gap->first = psn_add(psn, 1);
 			return true;
 		}
 	}
@@ -307,11 +292,11 @@ static void take_nak(struct story *story, enum side from, const struct ib_packet
 					      [NAK_ACCESS] = "remote access error",
 					      [NAK_OPERATION] = "remote operation error" };
 	struct flow *flow = &story->transfer->flows[other(from)];
-	uint8_t value = packet->header.syndrome & AETH_VALUE;
+	uint8_t value = packet->header.syndrome & SYNDROME_VALUE;
 	uint32_t psn = packet->header.psn;
 
 	acknowledge(flow, psn, now);
-	if ((packet->header.syndrome & AETH_KIND) == AETH_RNR) {
+	if ((packet->header.syndrome & SYNDROME_KIND) == SYNDROME_RNR) {
 		if (!flow->stall.packet) {
 			flow->stall = now;
 			flow->stalled = recall(flow, psn);
@@ -343,14 +328,15 @@ static void take_response(struct story *story, enum side from, const struct ib_p
 			  struct moment now)
 {
 	struct flow *flow = &story->transfer->flows[other(from)];
-	uint8_t kind = packet->header.syndrome & AETH_KIND;
-	uint32_t psn = packet->header.psn, end = (psn + 1) & PSN_MASK;
+	uint8_t kind = packet->header.syndrome & SYNDROME_KIND;
+	uint32_t psn = packet->header.psn, end = psn_add(psn, 1);
 	bool read = packet->operation < ROCE_ACKNOWLEDGE;
 	bool fresh =
 		!(flow->started || flow->answered) || psn_after(psn, flow->next_response_psn) >= 0;
 
 	flow->answered = true;
-	if (packet->operation == ROCE_ACKNOWLEDGE && (kind == AETH_RNR || kind == AETH_NAK)) {
+	if (packet->operation == ROCE_ACKNOWLEDGE &&
+	    (kind == SYNDROME_RNR || kind == SYNDROME_NAK)) {
 		take_nak(story, from, packet, now);
 		return;
 	}

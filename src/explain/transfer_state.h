@@ -2,6 +2,7 @@
 #pragma once
 
 #include "explain/transfer.h"
+#include "wire/sequence.h"
 
 enum { GAPS_KEPT = 8 };
 
@@ -59,9 +60,6 @@ struct transfer {
 
 /* "the WRITE of packet 12 (64 bytes at 0x1000, rkey 0x1a2b)". */
 struct phrase request_text(const struct request *request);
-
-/* What an RNR NAK asks for. */
-int64_t rnr_delay_ns(uint8_t timer);
 
 static inline struct request *flow_oldest(const struct flow *flow)
 {

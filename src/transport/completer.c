@@ -7,7 +7,7 @@
 #include "transport/pacing.h"
 #include "transport/requester.h"
 
-enum { RNR_RETRY_FOR_EVER = 7, TIMEOUT_UNIT_NS = 4096, RNR_UNIT_NS = 10000 };
+enum { RNR_RETRY_FOR_EVER = 7, TIMEOUT_UNIT_NS = 4096 };
 
 static bool is_outstanding(const struct qp *qp)
 {
@@ -132,16 +132,6 @@ void completer_collect_published_ack(struct qp *qp)
 
 	if (is_in_flight(qp, psn_previous(end)))
 		acknowledge_before(qp, end);
-}
-
-/* IBTA 9.7.5.2.8: 10 us, then 20, 30, 40, 60, 80, 120 and so on. Code 0 is the longest. */
-static uint64_t rnr_delay_ns(unsigned code)
-{
-	if (code == 0)
-		code = 32;
-	if (code == 1)
-		return RNR_UNIT_NS;
-	return ((uint64_t)(2 + code % 2) << (code / 2 - 1)) * RNR_UNIT_NS;
 }
 
 static void take_rnr_nak(struct qp *qp, unsigned timer_code)

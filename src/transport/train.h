@@ -8,6 +8,7 @@
 #include <infiniband/verbs.h>
 
 #include "base/util.h"
+#include "wire/sequence.h"
 
 enum train_op {
 	/* Requests */
@@ -34,20 +35,6 @@ enum train_flag {
 	TRAIN_SOLICITED = 1 << 4,
 	TRAIN_WITH_ACK = 1 << 5, /* an ACK of `ack_psn` travels just ahead of this request */
 	TRAIN_ACK_REQUEST = 1 << 6,
-};
-
-/* The AETH syndrome: a kind, then five bits of credits, RNR timer or NAK code. */
-enum syndrome {
-	SYNDROME_KIND = 0xe0,
-	SYNDROME_VALUE = 0x1f,
-	SYNDROME_ACK = 0x00,
-	SYNDROME_RNR = 0x20,
-	SYNDROME_NAK = 0x60,
-	SYNDROME_ACK_NO_CREDITS = SYNDROME_ACK | SYNDROME_VALUE,
-	SYNDROME_NAK_SEQUENCE = SYNDROME_NAK | 0,
-	SYNDROME_NAK_INVALID_REQUEST = SYNDROME_NAK | 1,
-	SYNDROME_NAK_ACCESS = SYNDROME_NAK | 2,
-	SYNDROME_NAK_OPERATION = SYNDROME_NAK | 3,
 };
 
 /* The target of a write, read or atomic. */
@@ -115,25 +102,6 @@ static inline uint32_t mtu_bytes(uint8_t mtu)
 static inline uint32_t packets_for(uint32_t length, uint8_t mtu)
 {
 	return length ? ((length - 1) >> mtu_shift(mtu)) + 1 : 1;
-}
-
-/* PSNs have 24 bits. Half of the circle lies ahead of any one, and half behind. */
-enum { PSN_MASK = 0xffffff, PSN_HALF = 0x800000 };
-
-static inline uint32_t psn_add(uint32_t psn, uint32_t count)
-{
-	return (psn + count) & PSN_MASK;
-}
-
-static inline uint32_t psn_previous(uint32_t psn)
-{
-	return psn_add(psn, PSN_MASK);
-}
-
-/* How many steps forward lead from `from` to `to`. */
-static inline uint32_t psn_distance(uint32_t from, uint32_t to)
-{
-	return (to - from) & PSN_MASK;
 }
 
 /* A datagram's payload has room for a network header too, and is still one packet. */
