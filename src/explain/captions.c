@@ -7,6 +7,13 @@ const char *severity_name(enum severity severity)
 	return names[severity];
 }
 
+const char *severity_heading(enum severity severity)
+{
+	static const char *const headings[SEVERITIES] = { "Note:", "Warning:", "Error:" };
+
+	return headings[severity];
+}
+
 const char *outcome_name(enum outcome outcome)
 {
 	static const char *const names[] = {

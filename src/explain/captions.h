@@ -4,6 +4,7 @@
 #include "explain/explain.h"
 
 const char *severity_name(enum severity severity);
+const char *severity_heading(enum severity severity); /* "Note:" */
 const char *outcome_name(enum outcome outcome);
 const char *protocol_name(enum protocol protocol); /* "roce" */
 const char *kind_name(enum kind kind);		   /* "RC" */

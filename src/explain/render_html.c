@@ -127,7 +127,6 @@ static void write_finding(FILE *out, const struct story *story, const char *head
 
 static void write_story(FILE *out, const struct story *story, bool unfolded)
 {
-	static const char *const headings[SEVERITIES] = { "Note:", "Warning:", "Error:" };
 	struct phrase traffic = traffic_caption(story, &story->tally);
 
 	fprintf(out,
@@ -138,7 +137,7 @@ static void write_story(FILE *out, const struct story *story, bool unfolded)
 	write_between(out, "<span>", story_caption(story).text, "</span></summary>\n");
 	write_finding(out, story, "Verdict:", story->verdict.severity, &story->verdict);
 	for (uint32_t i = 0; i < story->finding_count; i++)
-		write_finding(out, story, headings[story->findings[i].severity],
+		write_finding(out, story, severity_heading(story->findings[i].severity),
 			      story->findings[i].severity, &story->findings[i]);
 	fputs("<div class=\"scroll\"><table>\n<tr><th>packet<th>seconds<th class=\"ends\"><div>",
 	      out);

@@ -72,7 +72,6 @@ static void write_finding(const struct page *page, const char *heading, enum sev
 
 static void write_story(struct page *page, const struct story *story)
 {
-	static const char *const headings[SEVERITIES] = { "Note:", "Warning:", "Error:" };
 	const struct palette *palette = page->palette;
 	struct phrase left = story_column(story, CLIENT), right = story_column(story, SERVER);
 	struct phrase traffic = traffic_caption(story, &story->tally);
@@ -100,7 +99,7 @@ static void write_story(struct page *page, const struct story *story)
 	write_finding(page, phrase("Verdict: %s.", story_status(story).text).text, story->severity,
 		      story->verdict.text);
 	for (uint32_t i = 0; i < story->finding_count; i++)
-		write_finding(page, headings[story->findings[i].severity],
+		write_finding(page, severity_heading(story->findings[i].severity),
 			      story->findings[i].severity, story->findings[i].text);
 }
 
