@@ -1,5 +1,4 @@
-/* IP over InfiniBand: link addresses, the encapsulation, groups and connections (RFC 4391, 4755).
- */
+/* IP over InfiniBand: addresses, the encapsulation, groups and connections (RFC 4391, 4755). */
 #pragma once
 
 #include "base/gid.h"
@@ -12,6 +11,7 @@ enum {
 	IPOIB_MAX_MTU = 65520,
 	IPOIB_MAX_MESSAGE = IPOIB_HEADER_SIZE + IPOIB_MAX_MTU,
 	IPOIB_MULTICAST_QPN = 0xffffff,
+	IPOIB_QKEY = 0x0b1b, /* of the broadcast group, as subnet managers make it by default */
 };
 
 enum ether_type { ETHER_IPV4 = 0x0800, ETHER_ARP = 0x0806, ETHER_IPV6 = 0x86dd };

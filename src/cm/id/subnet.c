@@ -2,17 +2,13 @@
 #include <errno.h>
 
 #include "cm/id/state.h"
+#include "wire/ipoib.h"
 
 enum {
-	/* That of the broadcast group, as subnet managers make it by default. */
-	IPOIB_QKEY = 0x0b1b,
-	MGID_LINK_LOCAL = 0xff12,
-	MGID_IPV4 = 0x401b,
-	MGID_IPV6 = 0x601b,
 	MGID_ASSIGNED = 0xa01b,
 	/* Takes the place of the 0x1b in the UDP port space, whose groups have another Q_Key. */
 	MGID_RDMA_CM = 0x01,
-	IPV6_GROUP_OFFSET = 6,
+	MGID_SIGNATURE_END = 3,
 };
 
 struct cm_adapter *cm_node_subnet_adapter(const struct cm_node *node, const struct gid *gid)
@@ -118,21 +114,12 @@ static bool is_an_mgid_already(const struct cm_address *group)
 	       ((read_be16(&reader) & 0xfff0) == 0xff10 && read_be16(&reader) == MGID_ASSIGNED);
 }
 
-/* As IPoIB maps it (RFC 4391 section 4). */
 static struct gid mgid_of(const struct cm_id *id, const struct gid *ip)
 {
-	uint16_t signature = gid_is_ipv4(ip) ? MGID_IPV4 : MGID_IPV6;
-	size_t offset = gid_is_ipv4(ip) ? GID_IPV4_OFFSET : IPV6_GROUP_OFFSET;
-	struct gid mgid = { { 0 } };
-	struct writer writer = writer_over(mgid.raw, sizeof mgid);
+	struct gid mgid = ipoib_mgid(ip, id->path.pkey);
 
-	write_be16(&writer, MGID_LINK_LOCAL);
-	write_be16(&writer, id->params.space == CM_SPACE_UDP ? (signature & 0xff00) | MGID_RDMA_CM
-							     : signature);
-	write_be16(&writer, id->path.pkey | PKEY_FULL_MEMBER);
-	memcpy(mgid.raw + offset, ip->raw + offset, sizeof mgid - offset);
-	if (gid_is_ipv4(ip))
-		mgid.raw[offset] &= 0x0f;
+	if (id->params.space == CM_SPACE_UDP)
+		mgid.raw[MGID_SIGNATURE_END] = MGID_RDMA_CM;
 	return mgid;
 }
 

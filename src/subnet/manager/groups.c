@@ -8,6 +8,7 @@
 
 #include "subnet/manager/state.h"
 #include "wire/cursor.h"
+#include "wire/ipoib.h"
 
 enum {
 	RECEIVES = JOIN_FULL | JOIN_NON_MEMBER,
@@ -24,7 +25,7 @@ enum {
 /* With the Q_Key and MTU that OpenSM gives it. */
 static const struct member_record broadcast = {
 	.mgid = { { 0xff, 0x12, 0x40, 0x1b, 0xff, 0xff, [12] = 0xff, 0xff, 0xff, 0xff } },
-	.qkey = 0x0b1b,
+	.qkey = IPOIB_QKEY,
 	.mtu = { SA_EXACTLY, 4 },
 	.rate = { SA_EXACTLY, 3 },
 	.lifetime = { SA_EXACTLY, PACKET_LIFETIME },
