@@ -9,7 +9,7 @@ struct gid {
 	uint8_t raw[16];
 };
 
-enum { GID_IPV4_OFFSET = 12 };
+enum { GID_GUID_OFFSET = 8, GID_IPV4_OFFSET = 12 };
 
 static inline bool gid_equal(const struct gid *a, const struct gid *b)
 {

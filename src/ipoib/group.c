@@ -6,6 +6,7 @@
  */
 #include <errno.h>
 
+#include "base/subnet_tables.h"
 #include "ipoib/internal.h"
 
 #define FIRST_RETRY_NS (125 * NS_PER_MS)
@@ -13,7 +14,6 @@
 
 enum {
 	MAX_RETRY_DOUBLINGS = 7,
-	FULL_MEMBER = 0x8000,
 	/* Too few to create a group, which only the manager may do for broadcast. */
 	BROADCAST_COMPONENTS = MEMBER_MGID | MEMBER_PORT_GID | MEMBER_PKEY | MEMBER_JOIN_STATE,
 	GROUP_COMPONENTS = BROADCAST_COMPONENTS | MEMBER_QKEY | MEMBER_MTU_SELECTOR | MEMBER_MTU |
@@ -107,7 +107,7 @@ static void join(struct group *group)
 	wanted.mgid = group->mgid;
 	wanted.port_gid = port->config.address.gid;
 	wanted.mlid = 0;
-	wanted.pkey = port->config.pkey | FULL_MEMBER;
+	wanted.pkey = port->config.pkey | PKEY_FULL_MEMBER;
 	wanted.mtu.selector = wanted.rate.selector = SA_EXACTLY;
 	wanted.join_state = group->member ? JOIN_FULL : JOIN_SEND_ONLY_FULL;
 	if (port_issue_key(port, &port->memberships, &group->by_key) ||

@@ -4,12 +4,12 @@
 #include "base/rng.h"
 #include "ipoib/internal.h"
 
-enum { MAC_LOCAL = 0x02, MAC_GROUP = 0x01, GUID_OFFSET = 8, LARGEST_MTU_CODE = 5 };
+enum { MAC_LOCAL = 0x02, MAC_GROUP = 0x01, LARGEST_MTU_CODE = 5 };
 
 /* The subnet prefix stays out of it, since a manager may change that. */
 void ipoib_mac_of(const struct ipoib_address *address, uint8_t mac[MAC_SIZE])
 {
-	struct reader reader = reader_over(address->gid.raw + GUID_OFFSET, sizeof(uint64_t));
+	struct reader reader = reader_over(address->gid.raw + GID_GUID_OFFSET, sizeof(uint64_t));
 	struct writer writer = writer_over(mac, MAC_SIZE);
 	uint64_t hash = rng_next(&(struct rng){ read_be64(&reader) });
 

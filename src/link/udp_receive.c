@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/subnet_tables.h"
 #include "link/udp_io.h"
 #include "wire/icrc_check.h"
 
@@ -15,8 +16,6 @@ enum {
 	BATCH = 8,
 	MAX_DATAGRAM_SIZE = 65536,
 	CONTROL_SIZE = CMSG_SPACE(sizeof(struct in6_pktinfo)) + 3 * CMSG_SPACE(sizeof(int)),
-	/* The low 15 bits name the partition. Ours has the top bit, for full membership. */
-	PKEY_PARTITION = 0x7fff,
 };
 
 struct datagram {

@@ -7,13 +7,11 @@
 #include "wire/ip_header.h"
 
 enum {
-	LRH_SIZE = 8,
 	GRH_SIZE = 40,
 	ICRC_SIZE = 4,
 	NEXT_IS_BTH = 2,
 	NEXT_IS_GRH = 3,
 	GRH_NEXT_IS_BTH = 0x1b,
-	BTH_CONGESTION_OFFSET = 4,
 	VCRC_POLYNOMIAL = 0xd008, /* 0x100b, reflected */
 	ERF_INFINIBAND = 21,
 	ERF_VARYING_LENGTH = 0x04,
@@ -25,7 +23,7 @@ static void write_headers(struct writer *writer, const struct ib_route *route, s
 	write_u8(writer, (uint8_t)(route->lane << 4));
 	write_u8(writer, (uint8_t)(route->sl << 4 | (route->has_grh ? NEXT_IS_GRH : NEXT_IS_BTH)));
 	write_be16(writer, route->dlid);
-	write_be16(writer, (uint16_t)((LRH_SIZE + (route->has_grh ? GRH_SIZE : 0) + size) / 4));
+	write_be16(writer, (uint16_t)((IB_LRH_SIZE + (route->has_grh ? GRH_SIZE : 0) + size) / 4));
 	write_be16(writer, route->slid);
 	if (!route->has_grh)
 		return;
@@ -42,17 +40,17 @@ static void write_headers(struct writer *writer, const struct ib_route *route, s
 static uint32_t icrc_of(const struct ib_route *route, const uint8_t *packet, size_t size)
 {
 	struct ib_route masked = *route;
-	uint8_t start[LRH_SIZE + GRH_SIZE + BTH_CONGESTION_OFFSET + 1];
+	uint8_t start[IB_LRH_SIZE + GRH_SIZE + ROCE_BTH_CONGESTION_OFFSET + 1];
 	struct writer writer = writer_over(start, sizeof start);
-	const size_t rest = BTH_CONGESTION_OFFSET + 1;
+	const size_t rest = ROCE_BTH_CONGESTION_OFFSET + 1;
 
 	masked.lane = IB_MANAGEMENT_LANE;
 	masked.traffic_class = masked.hop_limit = UINT8_MAX;
 	masked.flow_label = FLOW_LABEL_MASK;
 	write_headers(&writer, &masked, size + ICRC_SIZE);
 	if (route->has_grh)
-		memset(start, UINT8_MAX, LRH_SIZE);
-	write_bytes(&writer, packet, BTH_CONGESTION_OFFSET);
+		memset(start, UINT8_MAX, IB_LRH_SIZE);
+	write_bytes(&writer, packet, ROCE_BTH_CONGESTION_OFFSET);
 	write_u8(&writer, UINT8_MAX);
 	return crc32_update(crc32_update(0, start, sizeof start - writer.left), packet + rest,
 			    size - rest);
@@ -73,7 +71,7 @@ static uint16_t vcrc_of(const uint8_t *bytes, size_t size)
 int ib_frame_encode(const struct ib_route *route, const struct roce_packet *packet, uint8_t *buffer,
 		    size_t capacity)
 {
-	size_t offset = LRH_SIZE + (route->has_grh ? GRH_SIZE : 0);
+	size_t offset = IB_LRH_SIZE + (route->has_grh ? GRH_SIZE : 0);
 	struct writer writer = writer_over(buffer, capacity);
 
 	if (capacity < offset + ICRC_SIZE + IB_VCRC_SIZE)

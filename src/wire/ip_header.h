@@ -28,6 +28,14 @@ static inline size_t ip_header_size(const struct gid *destination)
 	return gid_is_ipv4(destination) ? IPV4_SIZE : IPV6_SIZE;
 }
 
+static inline struct gid read_ipv4_address(struct reader *reader)
+{
+	uint8_t address[IPV4_ADDRESS_SIZE];
+
+	read_bytes(reader, address, sizeof address);
+	return gid_from_ipv4(address);
+}
+
 static inline void ip_header_write(struct writer *writer, const struct ip_header *header)
 {
 	if (gid_is_ipv4(header->destination)) {

@@ -9,14 +9,6 @@ enum { IPV4_MAX_ERROR_SIZE = 576, ICMP_HEADER_SIZE = 8, ERROR_HOP_LIMIT = 64 };
 /* For an ICMP error whose sender has no address of its own (RFC 7600). */
 static const uint8_t dummy_ipv4[IPV4_ADDRESS_SIZE] = { 192, 0, 0, 8 };
 
-static struct gid read_ipv4(struct reader *reader)
-{
-	uint8_t address[IPV4_ADDRESS_SIZE];
-
-	read_bytes(reader, address, sizeof address);
-	return gid_from_ipv4(address);
-}
-
 static bool read_ipv4_header(struct reader *reader, struct ip_packet *packet)
 {
 	uint8_t first = read_u8(reader);
@@ -29,8 +21,8 @@ static bool read_ipv4_header(struct reader *reader, struct ip_packet *packet)
 	read_u8(reader);
 	packet->protocol = read_u8(reader);
 	read_be16(reader);
-	packet->source = read_ipv4(reader);
-	packet->destination = read_ipv4(reader);
+	packet->source = read_ipv4_address(reader);
+	packet->destination = read_ipv4_address(reader);
 	return first >> 4 == IPVERSION && packet->header_size >= IPV4_SIZE;
 }
 

@@ -1,14 +1,14 @@
 #include "wire/ipoib.h"
 
+#include "base/subnet_tables.h"
+
 enum {
 	FLAG_RC = 0x80,
 	MGID_PREFIX = 0xff12, /* a transient group of link-local scope */
 	SIGNATURE_IPV4 = 0x401b,
 	SIGNATURE_IPV6 = 0x601b,
 	MGID_GROUP_OFFSET = 6,
-	FULL_MEMBER = 0x8000,
 	FIRST_ORDINARY_QPN = 2,
-	GUID_OFFSET = 8,
 	GUID_UNIVERSAL = 0x02,
 };
 
@@ -43,7 +43,7 @@ static struct gid with_prefix(struct gid mgid, uint16_t signature, uint16_t pkey
 
 	write_be16(&writer, MGID_PREFIX);
 	write_be16(&writer, signature);
-	write_be16(&writer, pkey | FULL_MEMBER);
+	write_be16(&writer, pkey | PKEY_FULL_MEMBER);
 	return mgid;
 }
 
@@ -70,9 +70,9 @@ struct gid ipoib_link_local(const struct gid *port_gid)
 {
 	struct gid address = { { 0xfe, 0x80 } };
 
-	memcpy(address.raw + GUID_OFFSET, port_gid->raw + GUID_OFFSET,
-	       sizeof address - GUID_OFFSET);
-	address.raw[GUID_OFFSET] |= GUID_UNIVERSAL;
+	memcpy(address.raw + GID_GUID_OFFSET, port_gid->raw + GID_GUID_OFFSET,
+	       sizeof address - GID_GUID_OFFSET);
+	address.raw[GID_GUID_OFFSET] |= GUID_UNIVERSAL;
 	return address;
 }
 

@@ -9,8 +9,6 @@
 enum {
 	UDP_SIZE = 8,
 	UDP_CHECKSUM_OFFSET = 6,
-	LRH_SIZE = 8, /* InfiniBand's link header, which the ICRC counts as all ones */
-	BTH_CONGESTION_OFFSET = 4,
 };
 
 static size_t headers_size(const struct roce_route *route)
@@ -43,15 +41,15 @@ uint32_t roce_icrc(const struct roce_route *route, const uint8_t *packet, size_t
 {
 	/* Whatever a router may change counts as all ones. */
 	struct roce_route masked = *route;
-	uint8_t start[LRH_SIZE + IPV6_SIZE + UDP_SIZE + ROCE_BTH_SIZE];
+	uint8_t start[IB_LRH_SIZE + IPV6_SIZE + UDP_SIZE + ROCE_BTH_SIZE];
 	struct writer writer = writer_over(start, sizeof start);
-	const size_t rest = BTH_CONGESTION_OFFSET + 1;
+	const size_t rest = ROCE_BTH_CONGESTION_OFFSET + 1;
 
 	masked.traffic_class = masked.hop_limit = UINT8_MAX;
 	masked.flow_label = FLOW_LABEL_MASK;
-	write_be(&writer, UINT64_MAX, LRH_SIZE);
+	write_be(&writer, UINT64_MAX, IB_LRH_SIZE);
 	write_headers(&writer, &masked, size, UINT16_MAX);
-	write_bytes(&writer, packet, BTH_CONGESTION_OFFSET);
+	write_bytes(&writer, packet, ROCE_BTH_CONGESTION_OFFSET);
 	write_u8(&writer, UINT8_MAX);
 	write_bytes(&writer, packet + rest, ROCE_BTH_SIZE - rest);
 	return crc32_update(crc32_update(0, start, sizeof start - writer.left),
@@ -79,14 +77,6 @@ int roce_frame_encode(const struct roce_route *route, const struct roce_packet *
 		ip_fill_payload_checksum(buffer, IPPROTO_UDP, UDP_SIZE + size + ROCE_ICRC_SIZE,
 					 UDP_CHECKSUM_OFFSET);
 	return (int)(capacity - writer.left);
-}
-
-static struct gid read_ipv4_address(struct reader *reader)
-{
-	uint8_t address[IPV4_ADDRESS_SIZE];
-
-	read_bytes(reader, address, sizeof address);
-	return gid_from_ipv4(address);
 }
 
 /* Both give the size of the UDP datagram that follows, or a negative number if none does. */

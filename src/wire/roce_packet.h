@@ -37,7 +37,13 @@ enum roce_operation {
 	ROCE_OPERATIONS = 0x20
 };
 
-enum { ROCE_BTH_SIZE = 12, ROCE_DETH_SIZE = 8, ROCE_MAX_PAYLOAD = 4096 };
+enum {
+	IB_LRH_SIZE = 8, /* InfiniBand's link header, which RoCE's ICRC counts as all ones */
+	ROCE_BTH_SIZE = 12,
+	ROCE_BTH_CONGESTION_OFFSET = 4,
+	ROCE_DETH_SIZE = 8,
+	ROCE_MAX_PAYLOAD = 4096,
+};
 
 /* In host order. Fields of headers that the opcode does not have are ignored, and decode as 0. */
 struct roce_packet {
