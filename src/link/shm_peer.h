@@ -1,6 +1,7 @@
 /* One peer of a shared-memory port. Private to the link. */
 #pragma once
 
+#include "link/bulk_copy.h"
 #include "link/shm.h"
 
 struct shm_peer {
@@ -19,6 +20,7 @@ struct shm_peer {
 	uint32_t nudged;
 	uint32_t placements;
 	uint8_t stalled_periods;
+	struct bulk_copier copier;
 
 	bool gone;
 	int doorbell;

@@ -119,9 +119,13 @@ static bool send_train(struct link *link, const struct address *to, const struct
 		span_gather(payload, (uint8_t *)&slot->train + SLOT_PAYLOAD_OFFSET);
 	} else {
 		uint32_t start = data_start_for(peer, train->length);
+		uint8_t *data = peer->out->data + start % RING_DATA_SIZE;
 
 		/* The slot comes second: the reader is watching it, and would pull it away. */
-		span_gather(payload, peer->out->data + start % RING_DATA_SIZE);
+		if (train->length < BULK_COPY_LEAST)
+			span_gather(payload, data);
+		else
+			bulk_gather(&peer->copier, payload, train->length, data);
 		peer->data_end = start + (uint32_t)align_up(train->length, CACHE_LINE);
 		slot->payload = start % RING_DATA_SIZE;
 		slot->train = *train;
