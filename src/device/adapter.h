@@ -27,6 +27,8 @@ struct driving {
 	uint32_t polls_in_a_row; /* since the program last armed a CQ or slept */
 	uint32_t idle_polls, lazy_polls, polls_since_chores;
 	uint32_t sleepers;
+	bool watch_paid; /* the last wait for an event ended before it had to sleep */
+	uint32_t sleeps_unwatched, watch_penalty;
 	bool helper_busy;
 	_Atomic uint64_t next_deadline_ns; /* of the timers */
 	_Atomic uint32_t helper_started;

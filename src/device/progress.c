@@ -6,6 +6,9 @@
  *   - A thread that sleeps for a completion event, woken by peers through the bell.
  *   - Otherwise the helper, woken by peers through the doorbell.
  *
+ * Being woken takes many times as long as a message does. So a thread polls for a moment before it
+ * sleeps, and while events keep coming within that moment the program counts as one that polls.
+ *
  * Whoever was woken tells peers again before it rests, since each calls only once.
  */
 #include <limits.h>
@@ -22,7 +25,11 @@ enum {
 	IDLE_POLLS_BEFORE_YIELDING = 2048,
 	/* A poll that asks the socket takes about as long as this many that do not. */
 	SOCKET_POLL_WEIGHT = 16,
+	MAX_SLEEPS_UNWATCHED = 1023,
 };
+
+/* Long enough for a sleeping peer to wake and answer. */
+#define WATCH_NS (50 * NS_PER_US)
 
 void progress_stop_polling(struct adapter *adapter)
 {
@@ -32,6 +39,7 @@ void progress_stop_polling(struct adapter *adapter)
 
 	atomic_store(&adapter->driving.program_polls, false);
 	adapter->driving.polls_in_a_row = 0;
+	adapter->driving.watch_paid = false;
 	if (tell_helper)
 		helper_wake(adapter);
 }
@@ -135,6 +143,8 @@ void adapter_expect_sleep(struct adapter *adapter)
 {
 	bool was_polling = program_polls(adapter);
 
+	if (was_polling && adapter->driving.watch_paid)
+		return;
 	progress_stop_polling(adapter);
 	if (was_polling)
 		progress_hand_over(adapter);
@@ -176,12 +186,39 @@ static int sleep_on_bell(struct adapter_sleep *sleep, uint32_t rung)
 	return error;
 }
 
+/* Returns whether the wait is over. Each watch in vain doubles the sleeps that go without one. */
+static bool watch(struct adapter_sleep *sleep)
+{
+	struct adapter *adapter = sleep->adapter;
+	struct driving *driving = &adapter->driving;
+
+	if (driving->sleeps_unwatched) {
+		driving->sleeps_unwatched--;
+		return false;
+	}
+	for (uint64_t end = os_now_ns() + WATCH_NS; os_now_ns() < end;) {
+		adapter_leave(adapter);
+		adapter_enter(adapter);
+		adapter_poll(adapter, false);
+		if (sleep->is_over(sleep)) {
+			driving->watch_penalty /= 2;
+			driving->watch_paid = true;
+			return true;
+		}
+	}
+	driving->sleeps_unwatched = driving->watch_penalty;
+	driving->watch_penalty = MIN_OF(2 * driving->watch_penalty + 1, MAX_SLEEPS_UNWATCHED);
+	return false;
+}
+
 int adapter_sleep(struct adapter_sleep *sleep)
 {
 	struct adapter *adapter = sleep->adapter;
 	int error = 0;
 
 	if (sleep->drives) {
+		if (watch(sleep))
+			return 0;
 		adapter->driving.sleepers++;
 		progress_stop_polling(adapter);
 	}
