@@ -219,6 +219,8 @@ int qp_destroy(struct qp *qp)
 {
 	if (qp->groups)
 		return refusal(-EBUSY, "it is still attached to a multicast group");
+	/* What the peer has taken counts as sent. */
+	completer_collect_published_ack(qp);
 	qp->hca->qps[qpn_index(qp->qpn)] = NULL;
 	qp->hca->count.qp--;
 	qp_discard(qp);

@@ -16,6 +16,7 @@ struct requester {
 	uint32_t unacked_psn;	 /* the first that has not been acknowledged */
 	uint32_t placed_packets; /* PSNs used up by direct placement, unknown to the peer so far */
 	uint32_t placed_offset;	 /* how much of the oldest request has been placed directly */
+	uint32_t streak;	 /* bytes of large requests that were placed back to back */
 	uint32_t link_position;	 /* link->sent after our latest request */
 	uint32_t srq_number;	 /* XRC: of an SRQ in the process that the link leads to, or 0 */
 	uint8_t fetches; /* read and atomic trains before the cursor that await their answer */
@@ -49,7 +50,8 @@ struct response {
 	uint8_t op; /* enum train_op */
 	bool pending, begun;
 	uint32_t first_psn, packets;
-	uint32_t psn; /* of the next packet */
+	uint32_t psn;	 /* of the next packet */
+	uint32_t unsent; /* packets at its end that have not gone even once */
 	uint32_t msn;
 	uint32_t pd; /* which XRC has for each request */
 	union {

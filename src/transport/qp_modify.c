@@ -286,15 +286,15 @@ int qp_modify(struct qp *qp, const struct ibv_qp_attr *attr, uint32_t mask)
 	if (error)
 		return error;
 	qp->path = path;
-	if (next == IBV_QPS_RESET) {
-		qp_reset(qp);
-	} else if (next == IBV_QPS_ERR) {
-		/* What the peer has taken has succeeded, even if its ACK has yet to come. */
+	/* What the peer has taken has succeeded, even if its ACK has yet to come. */
+	if (next == IBV_QPS_RESET || next == IBV_QPS_ERR)
 		completer_collect_published_ack(qp);
+	if (next == IBV_QPS_RESET)
+		qp_reset(qp);
+	else if (next == IBV_QPS_ERR)
 		qp_enter_error(qp);
-	} else {
+	else
 		enter_working_state(qp, attr, mask, next);
-	}
 	return 0;
 }
 

@@ -40,6 +40,7 @@ struct response *response_add(struct qp *qp, enum train_op op, uint32_t psn, uin
 				       .first_psn = psn,
 				       .psn = psn,
 				       .packets = packets,
+				       .unsent = packets,
 				       .pd = qp->pd,
 				       .msn = psn_add(responder->msn, 1) };
 	set_pending(qp, response, true);
@@ -127,6 +128,25 @@ static bool send_atomic_response(struct qp *qp, struct response *response)
 	return true;
 }
 
+static uint32_t end_psn(const struct response *response)
+{
+	return psn_add(response->first_psn, response->packets);
+}
+
+/*
+ * The key has gone. The peer may have all that was sent before, and would ignore a NAK for that. If
+ * it was everything, the program was right to revoke the key, and a late repeat must not fail it.
+ */
+COLD static void refuse_read(struct qp *qp, struct response *response, enum syndrome verdict)
+{
+	if (!response->unsent) {
+		set_pending(qp, response, false);
+		return;
+	}
+	drop_responses(qp);
+	responder_fail(qp, psn_add(end_psn(response), -response->unsent), outcome_of(verdict));
+}
+
 static bool send_read_response(struct qp *qp, struct response *response, uint32_t *budget)
 {
 	struct train train = qp_train(qp, TRAIN_READ_RESPONSE, response->psn);
@@ -141,8 +161,7 @@ static bool send_read_response(struct qp *qp, struct response *response, uint32_
 	enum syndrome verdict = qp_admit(qp, *rest, length, IBV_ACCESS_REMOTE_READ, &address);
 
 	if (verdict != SYNDROME_ACK) {
-		drop_responses(qp);
-		responder_fail(qp, response->psn, outcome_of(verdict));
+		refuse_read(qp, response, verdict);
 		return true;
 	}
 	train.msn = response->msn;
@@ -158,6 +177,7 @@ static bool send_read_response(struct qp *qp, struct response *response, uint32_
 	*budget -= MIN_OF(*budget, train.length);
 	response->begun = true;
 	response->psn = psn_add(response->psn, packets_for(train.length, train.mtu));
+	response->unsent = MIN_OF(response->unsent, psn_distance(response->psn, end_psn(response)));
 	rest->address += train.length;
 	rest->length -= train.length;
 	set_pending(qp, response, rest->length);

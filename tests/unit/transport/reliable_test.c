@@ -1,4 +1,5 @@
 /* RC on a wire that loses, repeats and reorders, which shared memory never does by itself. */
+#include "transport/keys.h"
 #include "wire.h"
 
 static int set_up(void **state)
@@ -96,6 +97,58 @@ static void a_read_resumes_where_its_response_broke_off(void **state)
 	wire_run(wire);
 	expect_completion(&wire->a, IBV_WC_SUCCESS);
 	assert_memory_equal(wire->a.memory, wire->b.memory, 3 * WIRE_MAX_PAYLOAD);
+}
+
+static void take_rights_away(struct end *end)
+{
+	key_close(&end->hca, end->mr->key);
+}
+
+static void a_late_repeat_of_a_read_is_dropped_once_its_key_has_gone(void **state)
+{
+	struct wire *wire = *state;
+
+	post_send(&wire->a, IBV_WR_RDMA_READ, 0, 0, 8);
+
+	struct packet request = wire_pass(&wire->a);
+
+	wire_run(wire);
+	expect_completion(&wire->a, IBV_WC_SUCCESS);
+	take_rights_away(&wire->b);
+	wire_deliver(&wire->b, &request);
+	assert_int_equal(wire->b.in_flight, 0);
+	assert_int_equal(wire->b.qp->state, IBV_QPS_RTS);
+	assert_int_equal(wire->b.events, 0);
+}
+
+static void a_read_that_is_repeated_and_loses_its_key_midway_gets_its_error(void **state)
+{
+	struct wire *wire = *state;
+
+	/* One train more than the wire holds. */
+	wire->b.qp->max_payload = 1024;
+	post_send(&wire->a, IBV_WR_RDMA_READ, 0, 0, (WIRE_CAPACITY + 1) * 1024);
+
+	struct packet request = wire_pass(&wire->a);
+
+	wire_deliver(&wire->b, &request);
+	take_rights_away(&wire->b);
+	wire_run(wire);
+	expect_completion(&wire->a, IBV_WC_REM_ACCESS_ERR);
+	assert_int_equal(wire->b.last_event, IBV_EVENT_QP_ACCESS_ERR);
+}
+
+static void what_the_peer_has_taken_is_counted_though_the_qp_ends_before_the_ack(void **state)
+{
+	struct wire *wire = *state;
+
+	wire->a.link.peer_tables = wire->b.hca.tables;
+	post_recv(&wire->b, 0, 8);
+	post_send(&wire->a, IBV_WR_SEND, 0, 0, 8);
+	wire_pass(&wire->a);
+	assert_int_equal(qp_destroy(wire->a.qp), 0);
+	wire->a.qp = NULL;
+	assert_int_equal(hca_counters(&wire->a.hca)->sent_bytes, 8);
 }
 
 static void a_repeated_atomic_gets_the_saved_result(void **state)
@@ -251,6 +304,9 @@ int main(void)
 		ON_A_WIRE(an_idle_qp_keeps_no_timer),
 		ON_A_WIRE(a_gap_draws_one_nak_and_the_rest_goes_again),
 		ON_A_WIRE(a_read_resumes_where_its_response_broke_off),
+		ON_A_WIRE(a_late_repeat_of_a_read_is_dropped_once_its_key_has_gone),
+		ON_A_WIRE(a_read_that_is_repeated_and_loses_its_key_midway_gets_its_error),
+		ON_A_WIRE(what_the_peer_has_taken_is_counted_though_the_qp_ends_before_the_ack),
 		ON_A_WIRE(a_repeated_atomic_gets_the_saved_result),
 		ON_A_WIRE(an_ack_does_not_complete_a_read_whose_data_was_lost),
 		ON_A_WIRE(rnr_waits_last_as_long_as_the_code_says),

@@ -195,7 +195,8 @@ struct wire *wire_create_iwarp(uint64_t seed)
 
 static void close_end(struct end *end)
 {
-	assert_int_equal(qp_destroy(end->qp), 0);
+	if (end->qp)
+		assert_int_equal(qp_destroy(end->qp), 0);
 	assert_int_equal(mr_destroy(end->mr), 0);
 	assert_int_equal(cq_destroy(end->cq), 0);
 	assert_int_equal(pd_destroy(end->pd), 0);
