@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 
 static const enum ibv_wr_opcode opcodes[] = { IBV_WR_SEND, IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ };
@@ -93,6 +94,56 @@ TEST(a_stopped_peer_is_waited_for)
 	expect_done(near, &works[1]);
 	expect_received(far, id, 8);
 	note_copy(far, 0, near, 0, 8 + LENGTH);
+}
+
+enum { STREAM_PIECE = MEMORY_BYTES / 16, STREAM_ROUNDS = 3 };
+
+/* Each round fills the send queue, and the last pieces to be written or read must prevail. */
+static void stream(enum ibv_wr_opcode opcode)
+{
+	struct side *from = opcode == IBV_WR_RDMA_READ ? far : near;
+	struct work works[QUEUE_DEPTH];
+
+	for (int round = 0; round < STREAM_ROUNDS; round++) {
+		refill(from, 0, MEMORY_BYTES);
+		for (size_t i = 0; i < QUEUE_DEPTH; i++) {
+			size_t there = i * STREAM_PIECE % MEMORY_BYTES;
+			size_t here = (there + i / 16 * STREAM_PIECE) % MEMORY_BYTES;
+
+			works[i] = work_of(near, opcode, here, STREAM_PIECE);
+			aim(&works[i], far->address + there, far->whole.rkey);
+			post(near, &works[i]);
+			if (from == near)
+				note_copy(far, there, near, here, STREAM_PIECE);
+			else
+				note_copy(near, here, far, there, STREAM_PIECE);
+		}
+		for (size_t i = 0; i < QUEUE_DEPTH; i++)
+			expect_done(near, &works[i]);
+		check_memory();
+	}
+}
+
+TEST(a_stream_keeps_its_order_as_it_changes_between_placement_and_the_link)
+{
+	connect_pair(IBV_QPT_RC);
+	stream(IBV_WR_RDMA_WRITE);
+	stream(IBV_WR_RDMA_READ);
+}
+
+TEST(a_stream_to_a_stopped_peer_is_placed_to_its_end)
+{
+	uint8_t byte;
+	struct iovec to = { &byte, 1 }, from = { (void *)far->address, 1 };
+
+	if (are_on_two_hosts() || process_vm_readv(far->pid, &to, 1, &from, 1, 0) != 1)
+		skip(); /* nothing is placed directly */
+	connect_pair(IBV_QPT_RC);
+	transfer(near, IBV_WR_RDMA_WRITE, 0, 8);
+	signal_far(SIGSTOP);
+	stream(IBV_WR_RDMA_WRITE);
+	signal_far(SIGCONT);
+	transfer(near, IBV_WR_SEND, 0, 8);
 }
 
 /* Far more than a link can hold. As on a wire, what the receiver cannot take is lost. */
@@ -447,6 +498,8 @@ int main(int argc, char **argv)
 		PAIR_TEST(a_target_that_never_calls_the_library_is_written_read_and_updated),
 		PAIR_TEST(the_last_byte_of_a_write_lands_last),
 		PAIR_TEST(a_stopped_peer_is_waited_for),
+		PAIR_TEST(a_stream_keeps_its_order_as_it_changes_between_placement_and_the_link),
+		PAIR_TEST(a_stream_to_a_stopped_peer_is_placed_to_its_end),
 		PAIR_TEST(datagrams_to_a_stopped_peer_complete),
 		PAIR_TEST(datagrams_to_a_stopped_peer_hold_up_none_to_another),
 		PAIR_TEST(a_peer_that_executes_another_program_is_gone),
