@@ -16,6 +16,9 @@ struct endpoint {
 	uint32_t notices_sent;
 	uint64_t peers_tap_points; /* at which its traffic concerns the runs of its peers */
 	bool is_reviewing, must_review_again;
+	/* Counts of its LINK_UPs: all, those before its latest REVIEW, and those known to be read.
+	 */
+	uint32_t links_told, links_before_review, links_heard;
 	struct list links; /* of struct link_end */
 	struct membership *memberships;
 };

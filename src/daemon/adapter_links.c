@@ -1,6 +1,10 @@
 /*
  * Links between processes, and multicast groups. A link is made when either end first asks for the
  * other, and both are told. The daemon keeps nothing of it but who has it.
+ *
+ * Descriptors that wait in a socket count against all of the user's processes, so one that is
+ * stopped is told of only a few links. It hears of the rest once it has answered a review, unless
+ * they have gone by then.
  */
 #include <stdlib.h>
 
@@ -11,6 +15,8 @@
 #include "daemon/cable.h"
 #include "daemon/fabric.h"
 
+enum { MOST_UNHEARD_LINKS = 16 };
+
 struct link_end {
 	struct list in_endpoint;
 	struct endpoint *endpoint;
@@ -20,7 +26,8 @@ struct link_end {
 /* Of a process's link to itself, only the first end is on its list. */
 struct link_record {
 	uint32_t id;
-	struct link_end ends[2];
+	struct link_end ends[2]; /* the first is of the one that asked */
+	int untold_rings_fd;	 /* -1 once the second has been told */
 };
 
 struct membership {
@@ -51,8 +58,10 @@ void endpoint_notify(struct endpoint *endpoint, const struct control_message *no
 static void ask_for_review(struct endpoint *endpoint)
 {
 	endpoint->must_review_again = endpoint->is_reviewing;
-	if (!endpoint->is_reviewing)
-		endpoint_notify(endpoint, &(struct control_message){ .type = ADAPTER_REVIEW });
+	if (endpoint->is_reviewing)
+		return;
+	endpoint_notify(endpoint, &(struct control_message){ .type = ADAPTER_REVIEW });
+	endpoint->links_before_review = endpoint->links_told;
 	endpoint->is_reviewing = true;
 }
 
@@ -72,20 +81,6 @@ bool adapters_are_reviewing(void)
 	return false;
 }
 
-void links_handle_reviewed(struct client *client, struct control_message *message)
-{
-	struct endpoint *endpoint = endpoint_of(client);
-
-	(void)message;
-	if (!endpoint) {
-		client_drop(client);
-		return;
-	}
-	endpoint->is_reviewing = false;
-	if (endpoint->must_review_again)
-		ask_for_review(endpoint);
-}
-
 static void introduce(struct link_end *end, int rings_fd)
 {
 	const struct endpoint *peer = other_end(end)->endpoint;
@@ -98,8 +93,49 @@ static void introduce(struct link_end *end, int rings_fd)
 	memcpy(notice.fds, peer->fds, sizeof peer->fds);
 	notice.fds[ADAPTER_FD_RINGS] = rings_fd;
 	adapter_tap_for_peer(end->endpoint->client, peer->client->run);
-	list_append(&end->endpoint->links, &end->in_endpoint);
+	end->endpoint->links_told++;
 	endpoint_notify(end->endpoint, &notice);
+}
+
+static bool is_untold(const struct link_end *end)
+{
+	return end == &end->link->ends[1] && end->link->untold_rings_fd >= 0;
+}
+
+static void introduce_if_untold(struct link_end *end)
+{
+	if (!is_untold(end))
+		return;
+	introduce(end, end->link->untold_rings_fd);
+	control_close_fd(&end->link->untold_rings_fd);
+}
+
+/* The review comes early, so that a process which runs has seldom to wait. */
+static void tell_of_links(struct endpoint *endpoint)
+{
+	list_for_each(end, &endpoint->links, struct link_end, in_endpoint)
+		if (endpoint->links_told - endpoint->links_heard < MOST_UNHEARD_LINKS)
+			introduce_if_untold(end);
+	if (endpoint->links_told - endpoint->links_heard >= MOST_UNHEARD_LINKS / 2 &&
+	    !endpoint->is_reviewing)
+		ask_for_review(endpoint);
+}
+
+void links_handle_reviewed(struct client *client, struct control_message *message)
+{
+	struct endpoint *endpoint = endpoint_of(client);
+
+	(void)message;
+	if (!endpoint) {
+		client_drop(client);
+		return;
+	}
+	endpoint->is_reviewing = false;
+	if ((int32_t)(endpoint->links_before_review - endpoint->links_heard) > 0)
+		endpoint->links_heard = endpoint->links_before_review;
+	if (endpoint->must_review_again)
+		ask_for_review(endpoint);
+	tell_of_links(endpoint);
 }
 
 struct client *adapter_across_link(const struct client *adapter, uint32_t link_id)
@@ -118,6 +154,7 @@ static int find_link(struct endpoint *from, struct endpoint *to, uint32_t *id)
 
 	list_for_each(end, &from->links, struct link_end, in_endpoint) {
 		if (other_end(end)->endpoint == to) {
+			introduce_if_untold(end);
 			*id = end->link->id;
 			return 0;
 		}
@@ -132,14 +169,19 @@ static int find_link(struct endpoint *from, struct endpoint *to, uint32_t *id)
 		return rings_fd == -EMFILE ? -ENFILE : rings_fd;
 	}
 	*id = last_id = last_id % UINT32_MAX + 1;
-	*link = (struct link_record){
-		*id, { { .endpoint = from, .link = link }, { .endpoint = to, .link = link } }
-	};
+	*link = (struct link_record){ *id,
+				      { { .endpoint = from, .link = link },
+					{ .endpoint = to, .link = link } },
+				      rings_fd };
+	list_append(&from->links, &link->ends[0].in_endpoint);
 	list_init(&link->ends[1].in_endpoint);
-	if (to != from)
-		introduce(&link->ends[1], rings_fd);
 	introduce(&link->ends[0], rings_fd);
-	os_close(rings_fd);
+	if (to == from) {
+		control_close_fd(&link->untold_rings_fd);
+	} else {
+		list_append(&to->links, &link->ends[1].in_endpoint);
+		tell_of_links(to);
+	}
 	return 0;
 }
 
@@ -214,7 +256,10 @@ void links_handle_find(struct client *client, struct control_message *message)
 			     : find_process(from, request, &found);
 
 	found.on_wire &= !cable_is_pulled(client->node);
+	/* It reads that many before it goes on. */
 	found.notices_sent = from->notices_sent;
+	from->links_heard = from->links_told;
+	tell_of_links(from);
 	client_reply(client, &(struct control_message){
 				     .type = message->type,
 				     .status = count,
@@ -295,10 +340,11 @@ static void cut(struct link_end *end)
 	struct link_end *other = other_end(end);
 	struct adapter_link body = { .id = end->link->id };
 
-	if (other->endpoint != end->endpoint)
+	if (other->endpoint != end->endpoint && !is_untold(other))
 		endpoint_notify(other->endpoint, &CONTROL_MESSAGE(ADAPTER_LINK_DOWN, &body));
 	list_remove(&other->in_endpoint);
 	list_remove(&end->in_endpoint);
+	os_close(end->link->untold_rings_fd);
 	free(end->link);
 }
 

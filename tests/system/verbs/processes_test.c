@@ -1,10 +1,12 @@
 /* What only two processes show: a peer that is passive, stopped, dead or forked. */
-#include "pair.h"
+#include "third.h"
 
 #include "system/harness/refuse_cma.h"
 
+#include <glob.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/uio.h>
@@ -202,6 +204,73 @@ TEST(datagrams_to_a_stopped_peer_hold_up_none_to_another)
 	}
 	signal_far(SIGCONT);
 	transfer(far, IBV_WR_SEND, 0, 8);
+}
+
+/* Those that wait in its sockets. Before Linux 5.6 none is shown. */
+static long descriptors_on_the_way_to(pid_t pid)
+{
+	static const char label[] = "scm_fds:";
+	char text[256];
+	glob_t files;
+	long count = 0;
+
+	snprintf(text, sizeof text, "/proc/%d/fdinfo/*", pid);
+	assert_ok(glob(text, 0, NULL, &files));
+	for (size_t i = 0; i < files.gl_pathc; i++) {
+		FILE *file = fopen(files.gl_pathv[i], "re");
+
+		assert_non_null(file);
+		while (fgets(text, sizeof text, file))
+			if (strncmp(text, label, strlen(label)) == 0)
+				count += strtol(text + strlen(label), NULL, 10);
+		fclose(file);
+	}
+	globfree(&files);
+	return count;
+}
+
+static void send_to_far_from_a_newcomer(size_t length)
+{
+	struct work send = work_of(near, IBV_WR_SEND, 0, length);
+
+	start_third();
+	third->init.qp_type = IBV_QPT_UD;
+	third->init.cap = near->init.cap;
+	side_create_qp(third);
+	side_create_ah(third);
+	advance(third, IBV_QPS_RTS);
+	send.sge[0] = piece(third, 0, length);
+	send.wr.wr.ud.ah = third->ah;
+	perform(third, &send);
+}
+
+/* With about a thousand on the way, no process of the user could pass another. */
+TEST(a_stopped_peer_ties_up_few_descriptors_however_many_come_and_go)
+{
+	if (are_on_two_hosts())
+		skip(); /* this is what shared memory does */
+
+	enum { VISITORS = 24, TOLD = 16, DESCRIPTORS_OF_A_LINK = 4, LAST_LENGTH = 8 };
+	struct ibv_wc wc;
+
+	connect_pair(IBV_QPT_UD);
+	for (int i = 0; i <= VISITORS; i++)
+		post_receive(far, 0, GRH_BYTES + LAST_LENGTH);
+	signal_far(SIGSTOP);
+	for (int i = 0; i < VISITORS; i++) {
+		send_to_far_from_a_newcomer(0);
+		forget_third();
+	}
+	send_to_far_from_a_newcomer(LAST_LENGTH);
+	assert_in_range(descriptors_on_the_way_to(far->pid), 0, TOLD * DESCRIPTORS_OF_A_LINK);
+
+	signal_far(SIGCONT);
+	do
+		assert_true(side_poll(far, far->recv_cq, patience_ms(), &wc));
+	while (wc.byte_len != GRH_BYTES + LAST_LENGTH);
+	forget_third();
+	side_destroy_qp(far);
+	note_any_change(far, 0, GRH_BYTES + LAST_LENGTH);
 }
 
 static int become_another_program(struct side *side, void *unused)
@@ -502,6 +571,7 @@ int main(int argc, char **argv)
 		PAIR_TEST(a_stream_to_a_stopped_peer_is_placed_to_its_end),
 		PAIR_TEST(datagrams_to_a_stopped_peer_complete),
 		PAIR_TEST(datagrams_to_a_stopped_peer_hold_up_none_to_another),
+		PAIR_TEST(a_stopped_peer_ties_up_few_descriptors_however_many_come_and_go),
 		PAIR_TEST(a_peer_that_executes_another_program_is_gone),
 		PAIR_TEST(work_that_waits_for_a_peer_fails_when_it_is_killed),
 		PAIR_TEST(a_sleeper_learns_that_its_peer_was_killed),
