@@ -21,8 +21,11 @@
 
 enum { EXIT_USAGE = 2, WATCHED = 1 + LONG_LIVED, LOOPBACK_NETWORK = 127 << 24 };
 
-/* The daemon remembers each request for as long as it could be repeated, which is about 100 s. */
-enum { WARM_UP_S = 120 };
+/*
+ * By so many ends of connections the tables that fill by design are full: each node's last 4096
+ * requests, and the pages of a process's table of QP numbers.
+ */
+enum { WARM_UP_ENDS = 25000 };
 
 enum setting { SEED, SECONDS, WORKERS, LANES, PAUSE, ACT, PATIENCE, FLAT, SETTING_COUNT };
 
@@ -100,14 +103,21 @@ static void report(const char *device, const struct mischief *mischief, double s
 	       totals[TOTAL_DATAGRAMS], totals[TOTAL_ERRANDS]);
 }
 
+static bool is_warm(void)
+{
+	const _Atomic uint64_t *totals = board->totals;
+
+	return totals[TOTAL_WHOLE] + totals[TOTAL_REFUSED] + totals[TOTAL_EXCUSED] >= WARM_UP_ENDS;
+}
+
 static void expect_flat(const char *device, const struct footprint footprints[WATCHED])
 {
 	bool flat = true;
 
 	if (footprints[0].count < LEAST_SAMPLES) {
-		printf("%s: memory and descriptors NOT checked: that takes %d bouts after the "
-		       "first %d s\n",
-		       device, LEAST_SAMPLES, WARM_UP_S);
+		printf("%s: memory and descriptors NOT checked: that takes %d bouts after %d "
+		       "ends\n",
+		       device, LEAST_SAMPLES, WARM_UP_ENDS);
 		return;
 	}
 	for (uint32_t i = 0; i < WATCHED; i++)
@@ -125,7 +135,6 @@ static void conduct(const char *device)
 	struct mischief mischief = { .rng = { board->plan.seed },
 				     .daemon = fabric_daemon(),
 				     .act_ms = settings[ACT].value };
-	uint64_t seconds;
 
 	for (uint32_t i = 0; i < WATCHED; i++)
 		footprints[i].pid = i ? crew_pid(i - 1) : mischief.daemon;
@@ -133,10 +142,9 @@ static void conduct(const char *device)
 		board->phase = PHASE_BUSY;
 		mischief_play_bout(&mischief);
 		crew_calm();
-		seconds = (now_ms() - start_ms) / 1000;
-		for (uint32_t i = 0; i < WATCHED && seconds >= WARM_UP_S; i++)
+		for (uint32_t i = 0; i < WATCHED && is_warm(); i++)
 			footprint_note(&footprints[i]);
-	} while (seconds < settings[SECONDS].value);
+	} while (now_ms() - start_ms < settings[SECONDS].value * UINT64_C(1000));
 
 	const double daemon_cpu = cpu_seconds_of(mischief.daemon);
 
