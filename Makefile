@@ -13,7 +13,7 @@ endef
 # The product alone needs no test library. A folder that already builds the tests goes on doing so.
 PRODUCT_ONLY = $(if $(wildcard $(BUILD)/CMakeCache.txt),,-DNOHCA_TESTS=OFF)
 
-.PHONY: all demo test test-long interop bench lint format clean
+.PHONY: all demo test test-long interop bench bench-plot lint format clean
 .PHONY: install uninstall tarball deb test-install test-debian test-aarch64
 .NOTPARALLEL:
 
@@ -79,6 +79,11 @@ soak:
 	$(call configure_with,-DNOHCA_TESTS=ON)
 	@cmake --build $(BUILD) --parallel $(JOBS) --target $(STRESS_TARGETS)
 	@tests/system/stress/run $(BUILD) soak '$(DURATION)' '$(SEED)'
+
+bench-plot:
+	@scripts/setup build demo test bench
+	$(call build_with,-DNOHCA_TESTS=ON)
+	@bench/plot $(BUILD) docs/bandwidth.svg
 
 # Make does not expand a leading tilde, and not every shell does after "PREFIX=".
 prefix = $(if $(filter ~/%,$(firstword $(PREFIX))),$(subst ~/,$(HOME)/,$(PREFIX)),$(PREFIX))
