@@ -15,18 +15,18 @@ static uint16_t add_up(const uint8_t *bytes, size_t size, uint32_t sum)
 	return (uint16_t)sum;
 }
 
-static void fill_checksum(uint8_t *field, uint16_t sum)
+static void fill_checksum(uint8_t *field, uint16_t sum, bool is_udp)
 {
 	struct writer writer = writer_over(field, sizeof(uint16_t));
 
 	/* Of the two ways to write zero, UDP takes the plain one for "none". */
-	write_be16(&writer, sum == UINT16_MAX ? sum : ~sum);
+	write_be16(&writer, is_udp && sum == UINT16_MAX ? sum : ~sum);
 }
 
 void ip_fill_header_checksum(uint8_t *frame)
 {
 	if (frame[0] == IPV4_FIRST_BYTE)
-		fill_checksum(frame + IPV4_CHECKSUM_OFFSET, add_up(frame, IPV4_SIZE, 0));
+		fill_checksum(frame + IPV4_CHECKSUM_OFFSET, add_up(frame, IPV4_SIZE, 0), false);
 }
 
 static size_t header_size_of(const uint8_t *frame)
@@ -49,7 +49,7 @@ static uint16_t add_up_payload(const uint8_t *frame, uint8_t protocol, size_t pa
 void ip_fill_payload_checksum(uint8_t *frame, uint8_t protocol, size_t payload_size, size_t offset)
 {
 	fill_checksum(frame + header_size_of(frame) + offset,
-		      add_up_payload(frame, protocol, payload_size));
+		      add_up_payload(frame, protocol, payload_size), protocol == IPPROTO_UDP);
 }
 
 bool ip_payload_checksum_holds(const uint8_t *frame, uint8_t protocol, size_t payload_size)
