@@ -1,6 +1,7 @@
-/* Address vectors and handles, and the network header that a datagram's receiver is given. */
+/* Address vectors and handles. */
 #pragma once
 
+#include "transport/grh.h"
 #include "transport/memory.h"
 
 struct address {
@@ -29,23 +30,6 @@ struct ah {
 
 MUST_USE int ah_create(struct pd *pd, const struct ibv_ah_attr *attr, struct ah **ah);
 void ah_destroy(struct ah *ah);
-
-/* On RoCEv2 these 40 bytes are an IPv6 header, or 20 unused bytes and an IPv4 header. */
-enum { GRH_SIZE = 40 };
-
-struct grh {
-	struct gid sgid, dgid;
-	uint32_t flow_label;
-	uint8_t hop_limit, traffic_class;
-};
-
-/* The length of `datagram` does not count this header yet. */
-void grh_encode(uint8_t bytes[GRH_SIZE], const struct grh *grh, const struct train *datagram);
-/* The same on InfiniBand. */
-void grh_encode_native(uint8_t bytes[GRH_SIZE], const struct grh *grh,
-		       const struct train *datagram);
-/* Returns false if the bytes are neither kind of header. */
-MUST_USE bool grh_decode(struct grh *grh, const uint8_t bytes[GRH_SIZE]);
 
 /* The address that answers a datagram. Fails with -ENOENT if it was not sent to one of our GIDs. */
 MUST_USE int address_of_sender(const struct device_info *info, const struct grh *grh,

@@ -7,11 +7,9 @@
 #include "wire/ip_header.h"
 
 enum {
-	GRH_SIZE = 40,
 	ICRC_SIZE = 4,
 	NEXT_IS_BTH = 2,
 	NEXT_IS_GRH = 3,
-	GRH_NEXT_IS_BTH = 0x1b,
 	VCRC_POLYNOMIAL = 0xd008, /* 0x100b, reflected */
 	ERF_INFINIBAND = 21,
 	ERF_VARYING_LENGTH = 0x04,
@@ -25,15 +23,15 @@ static void write_headers(struct writer *writer, const struct ib_route *route, s
 	write_be16(writer, route->dlid);
 	write_be16(writer, (uint16_t)((IB_LRH_SIZE + (route->has_grh ? GRH_SIZE : 0) + size) / 4));
 	write_be16(writer, route->slid);
-	if (!route->has_grh)
-		return;
-	write_be32(writer, 6U << 28 | (uint32_t)route->traffic_class << 20 |
-				   (route->flow_label & FLOW_LABEL_MASK));
-	write_be16(writer, (uint16_t)size);
-	write_u8(writer, GRH_NEXT_IS_BTH);
-	write_u8(writer, route->hop_limit);
-	write_bytes(writer, &route->source, sizeof route->source);
-	write_bytes(writer, &route->destination, sizeof route->destination);
+	if (route->has_grh)
+		ipv6_header_write(writer,
+				  &(struct ip_header){ .source = &route->source,
+						       .destination = &route->destination,
+						       .flow_label = route->flow_label,
+						       .payload_size = (uint16_t)size,
+						       .protocol = GRH_NEXT_IS_BTH,
+						       .traffic_class = route->traffic_class,
+						       .hop_limit = route->hop_limit });
 }
 
 /* Whatever a switch or a router may change counts as all ones. */

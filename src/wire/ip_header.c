@@ -29,6 +29,11 @@ void ip_fill_header_checksum(uint8_t *frame)
 		fill_checksum(frame + IPV4_CHECKSUM_OFFSET, add_up(frame, IPV4_SIZE, 0), false);
 }
 
+bool ipv4_header_checksum_holds(const uint8_t header[IPV4_SIZE])
+{
+	return add_up(header, IPV4_SIZE, 0) == UINT16_MAX;
+}
+
 static size_t header_size_of(const uint8_t *frame)
 {
 	return frame[0] == IPV4_FIRST_BYTE ? IPV4_SIZE : IPV6_SIZE;

@@ -12,6 +12,8 @@ enum {
 	IPV4_CHECKSUM_OFFSET = 10,
 	IPV4_ADDRESS_SIZE = 4,
 	IPV6_VERSION = 6,
+	GRH_SIZE = IPV6_SIZE,
+	GRH_NEXT_IS_BTH = 0x1b,
 	FLOW_LABEL_BITS = 20,
 	FLOW_LABEL_MASK = (1 << FLOW_LABEL_BITS) - 1,
 };
@@ -36,6 +38,18 @@ static inline struct gid read_ipv4_address(struct reader *reader)
 	return gid_from_ipv4(address);
 }
 
+/* InfiniBand's GRH is one too, whatever its GIDs look like. */
+static inline void ipv6_header_write(struct writer *writer, const struct ip_header *header)
+{
+	write_be32(writer, (IPV6_VERSION << 8 | header->traffic_class) << FLOW_LABEL_BITS |
+				   (header->flow_label & FLOW_LABEL_MASK));
+	write_be16(writer, header->payload_size);
+	write_u8(writer, header->protocol);
+	write_u8(writer, header->hop_limit);
+	write_bytes(writer, header->source, sizeof *header->source);
+	write_bytes(writer, header->destination, sizeof *header->destination);
+}
+
 static inline void ip_header_write(struct writer *writer, const struct ip_header *header)
 {
 	if (gid_is_ipv4(header->destination)) {
@@ -50,13 +64,7 @@ static inline void ip_header_write(struct writer *writer, const struct ip_header
 		write_bytes(writer, header->source->raw + GID_IPV4_OFFSET, IPV4_ADDRESS_SIZE);
 		write_bytes(writer, header->destination->raw + GID_IPV4_OFFSET, IPV4_ADDRESS_SIZE);
 	} else {
-		write_be32(writer, (IPV6_VERSION << 8 | header->traffic_class) << FLOW_LABEL_BITS |
-					   (header->flow_label & FLOW_LABEL_MASK));
-		write_be16(writer, header->payload_size);
-		write_u8(writer, header->protocol);
-		write_u8(writer, header->hop_limit);
-		write_bytes(writer, header->source, sizeof *header->source);
-		write_bytes(writer, header->destination, sizeof *header->destination);
+		ipv6_header_write(writer, header);
 	}
 }
 
@@ -65,4 +73,5 @@ void ip_fill_header_checksum(uint8_t *frame);
 /* That of UDP, TCP or either ICMP, which is at `offset` in their header. */
 void ip_fill_payload_checksum(uint8_t *frame, uint8_t protocol, size_t payload_size, size_t offset);
 
+bool ipv4_header_checksum_holds(const uint8_t header[IPV4_SIZE]);
 bool ip_payload_checksum_holds(const uint8_t *frame, uint8_t protocol, size_t payload_size);
