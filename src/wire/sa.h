@@ -57,6 +57,14 @@ struct sa_choice {
 	uint8_t selector, value;
 };
 
+/* `have` and `asked` are in an order in which more is greater, as rate codes are not. */
+static inline bool sa_selector_admits(enum sa_selector selector, int have, int asked)
+{
+	return selector == SA_GREATER ? have > asked
+	       : selector == SA_LESS  ? have < asked
+				      : selector != SA_EXACTLY || have == asked;
+}
+
 enum path_component {
 	PATH_SERVICE_ID = 3 << 0,
 	PATH_DGID = 1 << 2,

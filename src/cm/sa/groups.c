@@ -84,14 +84,6 @@ static void dismiss(struct sa_member *member, int status)
 	join.answer(join.context, status, NULL);
 }
 
-static bool satisfies(struct sa_choice wanted, uint8_t value)
-{
-	return wanted.selector == SA_GREATER   ? value > wanted.value
-	       : wanted.selector == SA_LESS    ? value < wanted.value
-	       : wanted.selector == SA_EXACTLY ? value == wanted.value
-					       : true;
-}
-
 static bool suits(const struct member_record *group, const struct sa_join *join)
 {
 	uint8_t has[SA_DATA_SIZE], wants[SA_DATA_SIZE];
@@ -103,7 +95,8 @@ static bool suits(const struct member_record *group, const struct sa_join *join)
 	       (!(components & MEMBER_PKEY) ||
 		!((group->pkey ^ join->wanted.pkey) & PKEY_PARTITION)) &&
 	       (!(components & MEMBER_MTU_SELECTOR) ||
-		satisfies(join->wanted.mtu, group->mtu.value));
+		sa_selector_admits(join->wanted.mtu.selector, group->mtu.value,
+				   join->wanted.mtu.value));
 }
 
 static void ask(struct group *group, enum mad_method method, struct member_record record,

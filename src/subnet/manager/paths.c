@@ -20,20 +20,6 @@ static int measure(enum quantity quantity, uint8_t code)
 	return quantity == QUANTITY_MTU && (!code || code > MTU_4096) ? -1 : code;
 }
 
-static bool satisfies(int have, enum sa_selector selector, int asked)
-{
-	switch (selector) {
-	case SA_GREATER:
-		return have > asked;
-	case SA_LESS:
-		return have < asked;
-	case SA_EXACTLY:
-		return have == asked;
-	default:
-		return true;
-	}
-}
-
 /* A value without its selector asks for nothing, and nor does the reverse. */
 bool wish_is_met(enum quantity quantity, struct sa_choice wish, uint64_t components, bool may_lower,
 		 struct sa_choice *value)
@@ -43,12 +29,12 @@ bool wish_is_met(enum quantity quantity, struct sa_choice wish, uint64_t compone
 	int best = -1;
 
 	if ((components & SELECTOR_AND_VALUE) != SELECTOR_AND_VALUE ||
-	    satisfies(most, wish.selector, asked))
+	    sa_selector_admits(wish.selector, most, asked))
 		return true;
 	for (int code = 0; code < CODES && may_lower; code++) {
 		int have = measure(quantity, (uint8_t)code);
 
-		if (have > best && have < most && satisfies(have, wish.selector, asked)) {
+		if (have > best && have < most && sa_selector_admits(wish.selector, have, asked)) {
 			best = have;
 			value->value = (uint8_t)code;
 		}
