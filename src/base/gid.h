@@ -40,6 +40,11 @@ static inline bool gid_is_multicast(const struct gid *gid)
 	return gid_is_ipv4(gid) ? (gid->raw[GID_IPV4_OFFSET] & 0xf0) == 0xe0 : gid->raw[0] == 0xff;
 }
 
+static inline struct gid gid_loopback(bool ipv4)
+{
+	return ipv4 ? gid_from_ipv4((uint8_t[]){ 127, 0, 0, 1 }) : (struct gid){ { [15] = 1 } };
+}
+
 /* 127.0.0.0/8 or ::1. */
 static inline bool gid_is_loopback(const struct gid *gid)
 {

@@ -55,15 +55,11 @@ bool cm_route_binds_loosely(void *context, const struct cm_address *local)
 
 static struct gid destination_of(const struct cm_route_query *query)
 {
-	struct gid loopback = gid_from_ipv4(&(uint32_t){ htonl(INADDR_LOOPBACK) });
-
 	if (!cm_address_is_any(&query->destination))
 		return query->destination.ip;
 	if (!cm_address_is_any(&query->source))
 		return query->source.ip;
-	if (query->destination.family == AF_INET6)
-		memcpy(&loopback, &in6addr_loopback, sizeof loopback);
-	return loopback;
+	return gid_loopback(query->destination.family != AF_INET6);
 }
 
 /* The one source address that the question or the node allows, or NULL if the kernel may choose. */

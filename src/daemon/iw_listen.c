@@ -37,12 +37,6 @@ struct iw_listener {
 	struct door doors[CONTROL_MAX_FDS];
 };
 
-static struct gid loopback_of(uint16_t family)
-{
-	return family == AF_INET ? gid_from_ipv4(&(uint32_t){ htonl(INADDR_LOOPBACK) })
-				 : (struct gid){ { [15] = 1 } };
-}
-
 static struct cm_address at(struct gid ip, uint16_t port)
 {
 	return (struct cm_address){ .ip = ip,
@@ -78,7 +72,7 @@ struct cm_address iw_tcp_address(const struct node *node, const struct cm_addres
 {
 	/* An IPv4 address may have come mapped into IPv6. */
 	struct cm_address plain = at(address->ip, address->port);
-	const struct gid *ip = &address->ip, localhost = loopback_of(plain.family);
+	const struct gid *ip = &address->ip, localhost = gid_loopback(plain.family == AF_INET);
 
 	plain.scope_id = address->scope_id;
 	if (gid_is_loopback(ip) ? !gid_equal(ip, &localhost) : is_on_interface(node, ip))
@@ -104,7 +98,7 @@ static void plan_wildcard(struct iw_listener *listener, uint16_t family)
 {
 	const struct node_identity *id = &listener->node->id;
 	uint16_t port = listener->address.port;
-	const struct cm_address localhost = at(loopback_of(family), port);
+	const struct cm_address localhost = at(gid_loopback(family == AF_INET), port);
 	const struct cm_address own = at(id->address, port);
 
 	plan_door(listener, iw_tcp_address(listener->node, &localhost));
