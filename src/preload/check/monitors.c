@@ -12,7 +12,7 @@
 
 #include "preload/check/check.h"
 
-/* The munmap() that is found first, and the one after ours, as they were at the start. */
+/* The munmap() that is found first, and the one after ours, as their files have them. */
 static struct entry_point {
 	const void *address;
 	uint8_t code[16];
@@ -25,7 +25,10 @@ void monitors_start(void)
 	entries[0].address = dlsym(RTLD_DEFAULT, "munmap");
 	entries[1].address = dlsym(RTLD_NEXT, "munmap");
 	for (size_t i = 0; i < ARRAY_SIZE(entries); i++) {
-		memcpy(entries[i].code, entries[i].address, sizeof entries[i].code);
+		/* A library that is set up before ours may have been at them already. */
+		if (!trail_read_original(entries[i].address, entries[i].code,
+					 sizeof entries[i].code))
+			memcpy(entries[i].code, entries[i].address, sizeof entries[i].code);
 		is_monitored |= !trail_is_runtime(entries[i].address);
 	}
 }

@@ -11,6 +11,7 @@
 struct module {
 	uintptr_t address; /* that is looked for */
 	uintptr_t base;
+	off_t offset;	  /* of the address, in the file */
 	const char *path; /* empty for the program, NULL if the address is in no module */
 };
 
@@ -26,6 +27,8 @@ static int consider(struct dl_phdr_info *info, size_t size, void *argument)
 		    module->address - info->dlpi_addr - segment->p_vaddr >= segment->p_memsz)
 			continue;
 		module->base = info->dlpi_addr;
+		module->offset = (off_t)(module->address - info->dlpi_addr - segment->p_vaddr +
+					 segment->p_offset);
 		module->path = info->dlpi_name;
 		return 1;
 	}
@@ -58,6 +61,21 @@ bool trail_is_runtime(const void *code)
 
 	return is_ours(&module) || is_named(&module, "libc.") || is_named(&module, "libc-") ||
 	       is_named(&module, "libtsan.");
+}
+
+bool trail_read_original(const void *code, void *bytes, size_t size)
+{
+	struct module module = module_at((uintptr_t)code);
+	long fd =
+		module.path ? syscall(SYS_openat, AT_FDCWD, module.path, O_RDONLY | O_CLOEXEC) : -1;
+
+	if (fd < 0)
+		return false;
+
+	bool is_whole = pread((int)fd, bytes, size, module.offset) == (ssize_t)size;
+
+	syscall(SYS_close, fd);
+	return is_whole;
 }
 
 bool trail_same_module(const void *code, const void *other)

@@ -20,6 +20,8 @@ void trail_describe(const struct trail *trail, struct site *site);
 /* Whether the code is ours, libc's or a sanitizer's. */
 bool trail_is_runtime(const void *code);
 bool trail_same_module(const void *code, const void *other);
+/* What a library's file has in place of `code`. */
+bool trail_read_original(const void *code, void *bytes, size_t size);
 
 /* Whether librdmacm made the call. */
 bool trail_is_rdmacms(const struct trail *trail);

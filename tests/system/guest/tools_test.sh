@@ -10,6 +10,7 @@ under_asan() {
 	expect_answers 1 nohca run ./checked talk
 	expect_answers 1 nohca run env ASAN_OPTIONS=detect_leaks=1 ./checked talk
 	expect_equal "$(<err.log)" ''
+	expect_answers 1 nohca run --check ./checked talk
 }
 
 test_address_sanitizer() {
