@@ -80,6 +80,13 @@ static void release_all(struct timer *timer)
 		continue;
 }
 
+void lazy_catch_up(struct lazy *lazy)
+{
+	while (release_request(pick_holder(lazy)))
+		continue;
+	release_acks(lazy);
+}
+
 void lazy_start(struct lazy *lazy, struct hca *hca, uint64_t seed)
 {
 	*lazy = (struct lazy){ .hca = hca, .rng = { seed }, .patience_ns = FIRST_PATIENCE_NS };

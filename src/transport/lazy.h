@@ -53,5 +53,8 @@ void lazy_divert(const struct qp *qp, struct span *memory);
 /* Fills every buffer now, since memory or a queue is about to go. */
 void lazy_fill_all(struct lazy *lazy);
 
+/* Lets go of all that is held, for a verb that on a card takes far longer than the work. */
+void lazy_catch_up(struct lazy *lazy);
+
 /* Up to `most` entries are about to be taken. */
 void lazy_before_poll(struct cq *cq, uint32_t most);

@@ -63,6 +63,10 @@ test_ib() {
 	on_device ib moves 10000000 run_suite 135
 }
 
+test_late_timing() {
+	RUN_OPTIONS=--lazy on_device roce moves 10000000 run_suite 135
+}
+
 test_without_rdmacm() {
 	on_device roce without_rdmacm
 }

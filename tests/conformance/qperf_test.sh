@@ -10,10 +10,14 @@ need qperf
 readonly rc_tests=(rc_lat rc_bw rc_bi_bw rc_rdma_{read,write}_{lat,bw} rc_rdma_write_poll_lat
 	{rc_{fetch_add,compare_swap}_mr,ver_rc_{fetch_add,compare_swap}})
 
+has_moved() {
+	(($(bytes_moved) >= $1))
+}
+
 # qperf_test TEST OPTION...: the payload is what qperf counts as both sent and received. Either may be
 # ahead when the time is up.
 qperf_test() {
-	local before payload moved
+	local before payload
 
 	before=$(bytes_moved)
 	expect_status 0 "${run[@]}" qperf "$address" --time 1 --unify_units --unify_nodes --verbose_more_stat "${@:2}" "$1"
@@ -21,9 +25,10 @@ qperf_test() {
 	expect_equal "$(<err.log)" ''
 	payload=$(awk '$1 ~ /send_bytes$/ { sent += $3 } $1 ~ /recv_bytes$/ { got += $3 }
 		END { printf "%.0f", sent < got ? sent : got }' out.log)
-	moved=$(($(bytes_moved) - before))
-	echo "$DEVICE: qperf $*: counted $payload bytes, and $moved went through nohca"
-	((payload > 0 && moved >= payload)) || fail "$1 did not use nohca"
+	echo "$DEVICE: qperf $*: counted $payload bytes"
+	((payload > 0)) || fail "$1 moved nothing"
+	# The server may have yet to take its last completion.
+	wait_until has_moved $((before + payload))
 }
 
 # qperf_tests OPTIONS TEST...
@@ -53,6 +58,11 @@ test_rc_on_ib() {
 
 test_uc_and_ud_on_ib() {
 	on_device ib qperf_tests '' uc_{lat,bw,bi_bw} uc_rdma_write_{lat,bw,poll_lat} ud_{lat,bw,bi_bw}
+}
+
+test_late_timing() {
+	RUN_OPTIONS='--lazy --seed 1' on_device roce qperf_tests -cm1 "${rc_tests[@]}"
+	RUN_OPTIONS='--lazy --seed 1' on_device ib qperf_tests '' uc_{lat,bw} ud_{lat,bw}
 }
 
 run_cases

@@ -54,7 +54,12 @@ test_one_transfer_takes_two_adapters() {
 }
 
 test_late_timing() {
-	RUN_OPTIONS=--lazy on_device roce ucx_protocols rc_verbs,ud_verbs
+	local RUN_OPTIONS=--lazy
+
+	on_device roce ucx_protocols rc_verbs,ud_verbs
+	on_device roce ucx_protocols ud_verbs
+	on_device roce ucx_transports
+	on_device roce ucx_connections
 }
 
 # Its registration cache lets memory go before it deregisters, on purpose.

@@ -122,6 +122,8 @@ EXPORT int ibv_resize_cq(struct ibv_cq *cq, int cqe)
 	if (verb_fault(face->handle.adapter, ibv_resize_cq))
 		return errno;
 	adapter_enter(face->handle.adapter);
+	if (face->cq->hca->lazy)
+		lazy_catch_up(face->cq->hca->lazy);
 
 	int error = cq_resize(face->cq, (uint32_t)cqe);
 

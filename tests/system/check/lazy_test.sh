@@ -30,6 +30,11 @@ test_datagrams_leave_before_one_is_seen_to_come() {
 	expect_equal "$(nohca run --lazy --seed 1 timing datagram)" 11
 }
 
+test_a_send_that_arrived_counts_although_its_completion_was_held() {
+	expect_status 0 nohca run --lazy --report report.json timing unpolled
+	expect_equal "$(jq -c .operations.send report.json)" '{"count":1,"bytes":100}'
+}
+
 test_the_seed_decides_who_overtakes() {
 	local seed orders=()
 

@@ -1,4 +1,4 @@
-/* timing order|fill|datagram: prints what a program can see of an adapter's timing. */
+/* timing order|fill|datagram|unpolled: prints what a program can see of an adapter's timing. */
 #include <stdio.h>
 #include <string.h>
 
@@ -51,6 +51,19 @@ static void fill(void)
 	printf("before the poll %c", loop.b.memory[0]);
 	must(!await_completion(&loop.b).status, "receive");
 	printf(", after it %c\n", loop.b.memory[0]);
+}
+
+/* A send that has arrived, and whose completion nobody waits for. */
+static void unpolled(void)
+{
+	struct loop loop = { 0 };
+
+	loop_open(&loop);
+	post_receive(&loop.b, 1, 0, 100);
+	must(!post(&loop.a, &loop.b, IBV_WR_SEND, 100, 0, IBV_SEND_SIGNALED) &&
+		     !await_completion(&loop.b).status,
+	     "send");
+	loop_close(&loop);
 }
 
 static struct ibv_qp *open_datagram_qp(const struct end *end)
@@ -118,6 +131,8 @@ int main(int argc, char **argv)
 		fill();
 	else if (argc == 2 && strcmp(argv[1], "datagram") == 0)
 		datagram();
+	else if (argc == 2 && strcmp(argv[1], "unpolled") == 0)
+		unpolled();
 	else
 		return 2;
 	return 0;
