@@ -7,11 +7,14 @@
  *   cost     two processes add N connections to a few: the time and memory for each
  *   churn    two processes make and end N connections: how many a second
  *   beside   two processes use one of N connections: the time of a message
+ *   serve    one process prints its port, and takes N connections from one that may be elsewhere
+ *   dial     one process makes them, to the port that it reads from its input
  *   orphans  two processes hold N connections, say so, and expect the daemon to be killed
  */
 #include "ends.h"
 #include "resident.h"
 
+#include <arpa/inet.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -150,6 +153,28 @@ static void beside(uint32_t count)
 		printf("us %.3f\n", (seconds() - begin) * 1e6 / ROUNDS / 2);
 }
 
+static void serve(uint32_t count)
+{
+	open_ends(count);
+	printf("%u\n", ntohs(shared->ports[me]));
+	fflush(stdout);
+	ends_await(&ends, &ends.established, count);
+	exchange();
+	ends_hang_up(&ends);
+}
+
+static void dial(uint32_t count)
+{
+	char port[16];
+
+	must(fgets(port, sizeof port, stdin));
+	shared->ports[SERVER] = htons(strtoul(port, NULL, 10));
+	open_ends(count);
+	connect_pair(count, &ends.established);
+	exchange();
+	ends_hang_up(&ends);
+}
+
 static void orphans(uint32_t count)
 {
 	open_ends(count);
@@ -200,6 +225,7 @@ int main(int argc, char **argv)
 	} scenes[] = {
 		{ "alone", alone, 1 }, { "mesh", mesh, size },	{ "cost", cost, 2 },
 		{ "churn", churn, 2 }, { "beside", beside, 2 }, { "orphans", orphans, 2 },
+		{ "serve", serve, 1 }, { "dial", dial, 1 },
 	};
 
 	for (size_t i = 0; size > 0 && size <= MOST_CONNECTIONS && i < ARRAY_SIZE(scenes); i++) {
@@ -208,6 +234,6 @@ int main(int argc, char **argv)
 			return 0;
 		}
 	}
-	fputs("usage: crowd alone|mesh|cost|churn|beside|orphans N\n", stderr);
+	fputs("usage: crowd alone|mesh|cost|churn|beside|serve|dial|orphans N\n", stderr);
 	return 2;
 }

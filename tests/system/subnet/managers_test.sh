@@ -108,4 +108,22 @@ test_opensm_stands_by_for_the_builtin_manager() {
 	close_subnet
 }
 
+has_failed_reads() {
+	(($(grep -c 'recv error.*Input/output error' osm.log) >= $1))
+}
+
+# It logs each failed read and reads again.
+test_opensm_neither_spins_nor_hangs_without_the_daemon() {
+	local begin
+
+	open_subnet none
+	start_opensm sm
+	begin=$SECONDS
+	kill -KILL "$(subnet_status .daemon_pid)"
+	wait_until has_failed_reads 3
+	stop opensm
+	! has_failed_reads $((10 * (SECONDS - begin + 2))) || fail "OpenSM has spun"
+	"${at[@]}" true
+}
+
 run_cases

@@ -170,6 +170,33 @@ static void mistakes_are_refused(void **state)
 	assert_int_equal(umad_register2(client.fd, &attr, &agent), ENOMEM);
 }
 
+/* Each goes to a LID that nobody has, so it stays under way. */
+static int send_long_request(void *buffer, uint64_t tid, int size)
+{
+	enum { NOBODY = 0x4000 };
+	struct umad_vendor_packet *mad = umad_get_mad(buffer);
+
+	write_request();
+	memcpy(buffer, client.buffer, umad_size() + MAD);
+	mad->mad_hdr.tid = htobe64(tid);
+	mad->rmpp_hdr.rmpp_rtime_flags = UMAD_RMPP_FLAG_ACTIVE;
+	umad_set_addr(buffer, NOBODY, 1, 0, UMAD_QKEY);
+	return umad_send(client.fd, client.agent, buffer, size, PATIENCE_MS, 0);
+}
+
+static void a_message_and_an_agent_have_limits(void **state)
+{
+	enum { LARGEST = 32 << 20 };
+	void *buffer = calloc(1, umad_size() + LARGEST + 1);
+
+	(void)state;
+	expect_refusal(send_long_request(buffer, 1, LARGEST + 1), ENOMEM);
+	assert_int_equal(send_long_request(buffer, 2, LARGEST), 0);
+	expect_refusal(send_long_request(buffer, 3, LARGEST), ENOMEM);
+	assert_int_equal(send_long_request(buffer, 4, LONG), 0);
+	free(buffer);
+}
+
 static void *open_issm(void *fd)
 {
 	*(int *)fd = open(ISSM, O_RDWR);
@@ -207,6 +234,7 @@ int main(void)
 		CASE(a_long_response_waits_for_a_buffer_that_fits),
 		CASE(a_request_comes_back_after_its_retries),
 		CASE(mistakes_are_refused),
+		CASE(a_message_and_an_agent_have_limits),
 		cmocka_unit_test(issm_is_for_one_at_a_time),
 	};
 

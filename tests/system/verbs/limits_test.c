@@ -1,8 +1,47 @@
-/* Every limit that the device reports can be reached, and not exceeded. */
+/*
+ * Every limit that the device reports can be reached, and not exceeded. All of it happens under a
+ * cap on memory, and each case ends with a transfer.
+ */
 #include "pair.h"
 
 #include <endian.h>
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
+
+enum { MIB = 1 << 20, ROOMY_MIB = 512, TIGHT_MIB = 24 };
+
+/* Beyond what the process has mapped already, which with a sanitizer is terabytes. */
+static void cap_memory(rlim_t more_mib)
+{
+	FILE *statm = fopen("/proc/self/statm", "re");
+	struct rlimit limit;
+	char pages[64];
+
+	assert_non_null(fgets(pages, sizeof pages, statm));
+	fclose(statm);
+	assert_ok(getrlimit(RLIMIT_AS, &limit));
+	limit.rlim_cur = strtoul(pages, NULL, 10) * getpagesize() + more_mib * MIB;
+	assert_ok(setrlimit(RLIMIT_AS, &limit));
+}
+
+static int open_under_cap(void **state)
+{
+	cap_memory(ROOMY_MIB);
+	return open_pair(state);
+}
+
+static int carry_on_and_close(void **state)
+{
+	if (close_pair(state) || open_pair(state))
+		return -1;
+	connect_pair(IBV_QPT_RC);
+	transfer(near, IBV_WR_SEND, 0, PATH_MTU_BYTES);
+	return close_pair(state);
+}
+
+#define LIMIT_TEST(test) cmocka_unit_test_setup_teardown(test, open_under_cap, carry_on_and_close)
 
 static struct ibv_device_attr limits(void)
 {
@@ -85,6 +124,8 @@ TEST(size_of_a_cq)
 
 static void expect_qp_bound(uint32_t *field, uint32_t most)
 {
+	*field = UINT32_MAX;
+	assert_refused(create_qp_like(near), EINVAL);
 	*field = most + 1;
 	assert_refused(create_qp_like(near), EINVAL);
 	*field = most;
@@ -92,6 +133,9 @@ static void expect_qp_bound(uint32_t *field, uint32_t most)
 	side_destroy_qp(near);
 	*field = 1;
 }
+
+/* No verb reports it. */
+enum { MOST_INLINE = 1024 };
 
 TEST(size_of_a_qp)
 {
@@ -102,8 +146,7 @@ TEST(size_of_a_qp)
 	expect_qp_bound(&cap->max_recv_wr, limits().max_qp_wr);
 	expect_qp_bound(&cap->max_send_sge, limits().max_sge);
 	expect_qp_bound(&cap->max_recv_sge, limits().max_sge);
-	cap->max_inline_data = 1 << 20;
-	assert_refused(create_qp_like(near), EINVAL);
+	expect_qp_bound(&cap->max_inline_data, MOST_INLINE);
 }
 
 TEST(size_of_an_srq)
@@ -116,6 +159,28 @@ TEST(size_of_an_srq)
 	assert_refused(ibv_create_srq(near->pd, &too_deep), EINVAL);
 	assert_refused(ibv_create_srq(near->pd, &too_wide), EINVAL);
 	assert_non_null(near->srq = ibv_create_srq(near->pd, &largest));
+}
+
+/* What is past a limit is refused as that before any memory is asked for. */
+TEST(sizes_for_which_there_is_no_memory)
+{
+	const struct ibv_device_attr most = limits();
+	struct ibv_srq_init_attr shared = { .attr = { UINT32_MAX, UINT32_MAX, 0 } };
+
+	connect_pair(IBV_QPT_RC);
+	cap_memory(TIGHT_MIB);
+	assert_refused(ibv_create_cq(near->context, most.max_cqe, NULL, NULL, 0), ENOMEM);
+	assert_refused(ibv_create_cq(near->context, most.max_cqe + 1, NULL, NULL, 0), EINVAL);
+	assert_refused(ibv_create_cq(near->context, INT_MAX, NULL, NULL, 0), EINVAL);
+	assert_int_equal(ibv_resize_cq(near->send_cq, most.max_cqe), ENOMEM);
+	assert_refused(ibv_create_srq(near->pd, &shared), EINVAL);
+	near->init.cap = (struct ibv_qp_cap){ most.max_qp_wr, most.max_qp_wr, most.max_sge,
+					      most.max_sge, MOST_INLINE };
+	assert_refused(create_qp_like(near), ENOMEM);
+	near->init.cap.max_recv_wr++;
+	assert_refused(create_qp_like(near), EINVAL);
+	transfer(near, IBV_WR_SEND, 0, MEMORY_BYTES);
+	cap_memory(ROOMY_MIB);
 }
 
 TEST(outstanding_reads_and_atomics)
@@ -177,19 +242,21 @@ TEST(number_of_qps_in_a_multicast_group)
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
-		PAIR_TEST(number_of_pds),
-		PAIR_TEST(number_of_cqs),
-		PAIR_TEST(number_of_mrs),
-		PAIR_TEST(number_of_windows),
-		PAIR_TEST(number_of_address_handles),
-		PAIR_TEST(number_of_srqs),
-		PAIR_TEST(number_of_qps),
-		PAIR_TEST(size_of_a_cq),
-		PAIR_TEST(size_of_a_qp),
-		PAIR_TEST(size_of_an_srq),
-		PAIR_TEST(outstanding_reads_and_atomics),
-		PAIR_TEST(number_of_multicast_groups),
-		PAIR_TEST(number_of_qps_in_a_multicast_group),
+		/* First, while the heap has no free memory that the cap would not count. */
+		LIMIT_TEST(sizes_for_which_there_is_no_memory),
+		LIMIT_TEST(number_of_pds),
+		LIMIT_TEST(number_of_cqs),
+		LIMIT_TEST(number_of_mrs),
+		LIMIT_TEST(number_of_windows),
+		LIMIT_TEST(number_of_address_handles),
+		LIMIT_TEST(number_of_srqs),
+		LIMIT_TEST(number_of_qps),
+		LIMIT_TEST(size_of_a_cq),
+		LIMIT_TEST(size_of_a_qp),
+		LIMIT_TEST(size_of_an_srq),
+		LIMIT_TEST(outstanding_reads_and_atomics),
+		LIMIT_TEST(number_of_multicast_groups),
+		LIMIT_TEST(number_of_qps_in_a_multicast_group),
 	};
 
 	return run_pair_tests(tests, ARRAY_SIZE(tests), IN_ONE_PROCESS, argc, argv);
