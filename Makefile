@@ -53,7 +53,8 @@ fuzz:
 	@scripts/setup build test fuzz
 	@cmake -S . -B $(BUILD)-fuzz --log-level=WARNING -DCMAKE_C_COMPILER=clang \
 		-DNOHCA_SANITIZE=address,undefined,fuzzer-no-link $(CMAKE_FLAGS) >/dev/null
-	@tests/fuzz/run $(BUILD)-fuzz '$(DURATION)' '$(ONLY)'
+	@cmake --build $(BUILD)-fuzz --parallel $(JOBS) --target fuzz_targets
+	@tests/fuzz/run $(BUILD)-fuzz '$(DURATION)' '$(JOBS)' '$(ONLY)'
 
 bench:
 	@scripts/setup build demo test interop bench

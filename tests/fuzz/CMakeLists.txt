@@ -8,11 +8,13 @@ add_library(fuzz_support STATIC support.c victim.c ${tests}/unit/transport/wire.
 	    ${tests}/unit/transport/pipe.c)
 add_library(fuzz_replay OBJECT replay.c)
 add_library(fuzz_libfuzzer OBJECT libfuzzer.c)
+add_custom_target(fuzz_targets)
 
 function(fuzz_target name)
 	cmake_parse_arguments(PARSE_ARGV 1 its "" "" "SOURCES;LIBRARIES;WRAPS")
 	add_executable(fuzz_${name} ${name}_fuzz.c ${its_SOURCES})
 	target_link_libraries(fuzz_${name} fuzz_support ${its_LIBRARIES} PkgConfig::CMOCKA)
+	add_dependencies(fuzz_targets fuzz_${name})
 	list(TRANSFORM its_WRAPS PREPEND LINKER:--wrap=)
 	target_link_options(fuzz_${name} PRIVATE ${its_WRAPS})
 	if(NOHCA_SANITIZE MATCHES fuzzer)
