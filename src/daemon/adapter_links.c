@@ -150,8 +150,6 @@ struct client *adapter_across_link(const struct client *adapter, uint32_t link_i
 
 static int find_link(struct endpoint *from, struct endpoint *to, uint32_t *id)
 {
-	static uint32_t last_id;
-
 	list_for_each(end, &from->links, struct link_end, in_endpoint) {
 		if (other_end(end)->endpoint == to) {
 			introduce_if_untold(end);
@@ -168,7 +166,7 @@ static int find_link(struct endpoint *from, struct endpoint *to, uint32_t *id)
 		free(link);
 		return rings_fd == -EMFILE ? -ENFILE : rings_fd;
 	}
-	*id = last_id = last_id % UINT32_MAX + 1;
+	*id = fabric.last.link = fabric.last.link % UINT32_MAX + 1;
 	*link = (struct link_record){ *id,
 				      { { .endpoint = from, .link = link },
 					{ .endpoint = to, .link = link } },

@@ -10,6 +10,7 @@
 #include "base/os.h"
 #include "base/shared_memory.h"
 #include "daemon/adapter_endpoint.h"
+#include "daemon/fabric.h"
 #include "transport/xrc_table.h"
 
 struct domain {
@@ -175,7 +176,6 @@ static int pin_inode(int fd)
 
 static struct domain *create_domain(struct node *node, int file, const struct stat *status)
 {
-	static uint32_t last_id;
 	struct domain *domain = calloc(1, sizeof *domain);
 
 	if (!domain)
@@ -188,7 +188,7 @@ static struct domain *create_domain(struct node *node, int file, const struct st
 		return NULL;
 	}
 	domain->node = node;
-	domain->id = last_id = last_id % INT32_MAX + 1;
+	domain->id = fabric.last.xrc_domain = fabric.last.xrc_domain % INT32_MAX + 1;
 	domain->device = status->st_dev;
 	domain->inode = status->st_ino;
 	list_init(&domain->members);

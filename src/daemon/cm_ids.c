@@ -132,9 +132,9 @@ static uint16_t port_of(const struct cm_id *id)
 int cm_ids_request(void *context, struct cm_id *listener, struct cm_id *id,
 		   const struct cm_event *event)
 {
-	static uint64_t last_key = 1;
+	uint64_t key = ++fabric.last.cm_request * CM_KEY_STEP + 1;
 	const struct entry *parent = cm_id_context(listener);
-	struct entry *entry = entry_add(parent->client, last_key += CM_KEY_STEP, id);
+	struct entry *entry = entry_add(parent->client, key, id);
 	struct cm_station *station = context;
 
 	if (!entry)

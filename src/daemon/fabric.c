@@ -45,4 +45,5 @@ void fabric_stop(void)
 	list_for_each_safe(node, &fabric.nodes, struct node, in_fabric)
 		runs_evict_node(node);
 	services_unwind(SERVICE_COUNT, stop, );
+	loop_finish();
 }

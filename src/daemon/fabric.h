@@ -10,6 +10,11 @@ struct fabric {
 	struct list nodes, runs, clients; /* each through `in_fabric`, oldest first */
 	/* `nohca status` shows the dying objects in here. Services may put theirs in it. */
 	struct object_registry objects;
+	/* The last name of each kind that a program was given. */
+	struct {
+		uint64_t cm_request, ib_request, stream;
+		uint32_t link, xrc_domain;
+	} last;
 };
 
 extern struct fabric fabric;

@@ -128,8 +128,8 @@ static void defer_answer(struct ib_cm_conn *conn)
 static void on_request(const struct entry *listener, struct ib_cm_conn *conn,
 		       const struct cm_mad *req)
 {
-	static uint64_t last_number;
-	struct entry *entry = entry_add(listener->user, IB_KEY_OF_REQUEST | ++last_number);
+	struct entry *entry =
+		entry_add(listener->user, IB_KEY_OF_REQUEST | ++fabric.last.ib_request);
 
 	if (!entry) {
 		ib_cm_abandon(conn);

@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "daemon/adapter_service.h"
+#include "daemon/fabric.h"
 #include "daemon/iw_host.h"
 #include "daemon/run.h"
 
@@ -44,12 +45,11 @@ void iw_streams_follow_cables(void)
 
 void iw_stream_start(struct iw_socket *socket, const struct mpa_terms *terms)
 {
-	static uint64_t last_number;
 	struct client *adapter = adapter_with_idle_qp(socket->node, socket->name.qpn);
 
 	iw_socket_unwatch(socket);
 	socket->phase = IW_HANDED_OVER;
-	socket->name.number = ++last_number;
+	socket->name.number = ++fabric.last.stream;
 	/* A peer that has replied without waiting for our request does not get it. */
 	timer_stop(&loop_timers, &socket->sending);
 	if (adapter)

@@ -19,6 +19,12 @@ int loop_init(void)
 	return epoll_fd < 0 ? -errno : 0;
 }
 
+void loop_finish(void)
+{
+	os_close(epoll_fd);
+	epoll_fd = -1;
+}
+
 static int control(int operation, struct watch *watch, uint32_t events)
 {
 	struct epoll_event event = { .events = events, .data.ptr = watch };

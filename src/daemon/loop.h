@@ -17,6 +17,7 @@ struct watch {
 extern struct timer_queue loop_timers;
 
 MUST_USE int loop_init(void);
+void loop_finish(void);
 
 /* Level-triggered. The caller has filled in `watch`, and keeps the descriptor. */
 MUST_USE int loop_watch(struct watch *watch, uint32_t events);

@@ -27,6 +27,7 @@ int cm_handles_add(struct cm_handles *handles, void *object, uint32_t *handle)
 	*handle = handles->first_free;
 	handles->first_free = handles->slots[*handle].next_free;
 	handles->slots[*handle].object = object;
+	handles->count++;
 	return 0;
 }
 
@@ -34,4 +35,8 @@ void cm_handles_remove(struct cm_handles *handles, uint32_t handle)
 {
 	handles->slots[handle] = (struct cm_handle_slot){ .next_free = handles->first_free };
 	handles->first_free = handle;
+	if (--handles->count)
+		return;
+	free(handles->slots);
+	*handles = (struct cm_handles){ 0 };
 }

@@ -11,10 +11,10 @@ struct cm_handle_slot {
 	uint32_t next_free; /* then, the next free slot */
 };
 
-/* All zeroes is an empty table. */
+/* All zeroes is an empty table, and one that is emptied becomes so again. */
 struct cm_handles {
 	struct cm_handle_slot *slots;
-	uint32_t capacity;
+	uint32_t capacity, count;
 	uint32_t first_free; /* `capacity` if there is none */
 };
 
