@@ -5,6 +5,7 @@
 
 #include "base/own_fd.h"
 #include "control/place.h"
+#include "control/sanity.h"
 
 int control_exchange(int socket, const struct control_message *request,
 		     struct control_message *reply)
@@ -19,11 +20,22 @@ int control_exchange(int socket, const struct control_message *request,
 	if (error)
 		return error;
 	control_close_fds(&empty);
-	if (reply->type != request->type) {
+	if (reply->type != request->type || !reply_is_sane(reply)) {
 		control_close_fds(reply);
 		return -EPROTO;
 	}
 	return reply->status;
+}
+
+int control_receive_notice(int socket, enum service_id service, struct control_message *notice,
+			   int flags)
+{
+	int error = control_receive(socket, notice, flags);
+
+	if (error || (control_service_of(notice->type) == service && notice_is_sane(notice)))
+		return error;
+	control_close_fds(notice);
+	return -ECONNRESET;
 }
 
 int control_greet(int socket, uint64_t run_id, int notice_fd, struct core_welcome *welcome)

@@ -4,6 +4,7 @@
  */
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 #include "base/completion_status.h"
 #include "base/os.h"
@@ -32,9 +33,15 @@ static int run_starting(struct run *run, struct run_options *options)
 {
 	int fd = run_option_fd(options, ACCOUNT_OPTION);
 	struct account *account;
+	struct stat status;
 
 	if (fd < 0)
 		return 0;
+	/* Writing to anything else could hold the daemon up. */
+	if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode)) {
+		os_close(fd);
+		return run_refuse(options, "the run's account needs a regular file");
+	}
 	account = malloc(sizeof *account);
 	if (!account) {
 		os_close(fd);

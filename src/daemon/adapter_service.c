@@ -4,6 +4,7 @@
 #include "base/hash.h"
 #include "base/os.h"
 #include "base/shared_memory.h"
+#include "control/sanity.h"
 #include "daemon/adapter_endpoint.h"
 #include "daemon/fabric.h"
 #include "daemon/iw_host.h"
@@ -145,7 +146,8 @@ struct client *adapter_with_idle_qp(const struct node *node, uint32_t qpn)
 	const struct gate *gate =
 		endpoint ? &endpoint->segment->tables.gates[qpn_index(qpn)] : NULL;
 
-	return gate && gate->exists && gate->service == IBV_QPT_RC && gate->state <= IBV_QPS_RTR
+	return gate && byte_of_flag(&gate->exists) && gate->service == IBV_QPT_RC &&
+			       gate->state <= IBV_QPS_RTR
 		       ? endpoint->client
 		       : NULL;
 }

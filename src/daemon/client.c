@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "control/sanity.h"
 #include "daemon/fabric.h"
 #include "daemon/run.h"
 #include "daemon/service.h"
@@ -76,7 +77,7 @@ static void dispatch(struct client *client, struct control_message *message)
 
 	being_served = client;
 	if (handler && message->size >= handler->size &&
-	    message->size <= MAX_OF(handler->size, handler->max_size))
+	    message->size <= MAX_OF(handler->size, handler->max_size) && request_is_sane(message))
 		handler->handle(client, message);
 	else
 		client_drop(client);

@@ -21,7 +21,7 @@ struct node;
 struct run;
 struct run_options;
 
-/* A client that sends an unknown type, or a body of another size, is dropped. */
+/* A client that sends an unknown type, or a body of another size or not sane, is dropped. */
 struct handler {
 	uint32_t type;
 	/*

@@ -70,7 +70,8 @@ static void put_interface(struct tree *tree, const struct node_identity *id)
 {
 	const char *name = id->interfaces[id->device.netdev ? 0 : 1];
 
-	if (tree->exists || !name[0])
+	/* The label of an address may be any text, and must not lead out of the tree. */
+	if (tree->exists || !name[0] || name[0] == '.' || strchr(name, '/'))
 		return;
 	enter(tree, "device");
 	enter(tree, "net");

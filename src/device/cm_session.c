@@ -72,11 +72,11 @@ static void *read_notices(void *unused)
 	for (;;) {
 		struct control_message notice = CONTROL_BUFFER(&update);
 
-		if (control_receive(connection.notice_fd, &notice, 0) < 0)
+		if (control_receive_notice(connection.notice_fd, SERVICE_CM, &notice, 0) < 0)
 			break;
 		if (notice.type == CM_NOTICE)
 			take_notice(&update);
-		else if (notice.type == CM_RETURN)
+		else
 			take_return(&update);
 	}
 	cm_lock();
@@ -132,6 +132,8 @@ static int exchange(struct cm_command *command, struct cm_update *update)
 		status = control_call(&connection, &request, &CONTROL_BUFFER(update));
 	control_close_fds(&request);
 	command->round++;
+	if (status == -EPROTO || status == -EMSGSIZE)
+		*update = (struct cm_update){ 0 };
 	/* Without a snapshot, this one is our own socket's. */
 	return status == -ECONNRESET && !update->version ? -ENODEV : status;
 }

@@ -121,8 +121,8 @@ int ib_client_take(struct ib_client *client, struct ib_event *event)
 	int error;
 
 	do
-		error = control_receive(client->daemon.notice_fd, &CONTROL_BUFFER(event),
-					MSG_DONTWAIT);
+		error = control_receive_notice(client->daemon.notice_fd, SERVICE_IB,
+					       &CONTROL_BUFFER(event), MSG_DONTWAIT);
 	while (!error && !is_wanted(client, event));
 	return error;
 }

@@ -65,6 +65,9 @@ static void take_change(struct adapter *adapter, const struct device_info *info)
 {
 	struct device_info before = adapter->hca.info;
 
+	/* The adapter's links were made for these. */
+	if (info->kind != before.kind || info->netdev != before.netdev)
+		return;
 	adapter->hca.info = *info;
 	if (adapter->hca.subnet) {
 		subnet_follow_gid(&adapter->hca);
@@ -109,7 +112,8 @@ static int read_notice(struct adapter *adapter, int flags)
 		struct stream_start stream;
 	} body;
 	struct control_message notice = CONTROL_BUFFER(&body);
-	int error = control_receive(adapter->daemon.notice_fd, &notice, flags);
+	int error =
+		control_receive_notice(adapter->daemon.notice_fd, SERVICE_ADAPTER, &notice, flags);
 
 	if (error && error != -EMFILE && error != -EMSGSIZE)
 		return error == -EAGAIN ? error : -ECONNRESET;

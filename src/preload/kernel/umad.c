@@ -142,7 +142,8 @@ static ssize_t take_message(struct umad_file *file, int fd, void *data, size_t r
 	ssize_t result;
 
 	pthread_mutex_lock(&file->read_lock);
-	result = device_error(control_receive(fd, &notice, MSG_DONTWAIT | MSG_PEEK));
+	result = device_error(
+		control_receive_notice(fd, SERVICE_SUBNET, &notice, MSG_DONTWAIT | MSG_PEEK));
 	if (!result)
 		result = copy_out(&notice, header_size(file), data, room);
 	control_close_fds(&notice);

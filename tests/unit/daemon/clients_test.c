@@ -55,6 +55,7 @@ static void a_run_that_is_not_there_is_refused(void **state)
 static void a_client_that_breaks_the_protocol_is_dropped(void **state)
 {
 	struct core_hello hello = { CONTROL_VERSION, 0 };
+	uint8_t link[sizeof(struct core_link)] = { [offsetof(struct core_link, plugged)] = 2 };
 	const struct control_message bad[] = {
 		{ .type = CONTROL_FIRST_TYPE(SERVICE_COUNT) },
 		{ .type = CONTROL_FIRST_TYPE(SERVICE_ADAPTER) - 1 },
@@ -62,6 +63,7 @@ static void a_client_that_breaks_the_protocol_is_dropped(void **state)
 		{ .type = CORE_WAIT },
 		{ .type = CORE_WATCH_COMMAND },
 		CONTROL_MESSAGE(CORE_STATUS, &hello, ),
+		CONTROL_MESSAGE(CORE_LINK, &link, ),
 		CONTROL_MESSAGE(CORE_HELLO, &hello, ),
 	};
 
@@ -88,6 +90,32 @@ static void a_malformed_run_request_is_refused(void **state)
 		assert_int_equal(call(rig_join(0, -1), &CONTROL_MESSAGE(CORE_START_RUN, &bad[i], )),
 				 -EPROTO);
 	assert_true(list_is_empty(&fabric.nodes));
+}
+
+static void an_address_label_is_no_path(void **state)
+{
+	const struct core_run_request request = {
+		.host_name = "h",
+		.netns = { 1, 1, { { { *ip("192.0.2.1"), 2 }, "no/such" } } },
+	};
+
+	(void)state;
+	assert_int_equal(call(rig_join(0, -1), &CONTROL_MESSAGE(CORE_START_RUN, &request, )), 0);
+}
+
+static void an_account_that_could_block_is_refused(void **state)
+{
+	static const struct core_run_request request = { .host_name = "h",
+							 .options = "account=\0#=0" };
+	int ends[2];
+
+	(void)state;
+	assert_int_equal(pipe(ends), 0);
+	assert_int_equal(call(rig_join(0, -1), &CONTROL_MESSAGE(CORE_START_RUN, &request,
+								.fds = { ends[1] }, .fd_count = 1)),
+			 -EINVAL);
+	close(ends[0]);
+	close(ends[1]);
 }
 
 static void a_slow_reader_gets_every_notice_in_order(void **state)
@@ -149,7 +177,7 @@ static void closing_the_notices_leaves_the_calls(void **state)
 
 static void a_run_lasts_while_a_process_marks_it(void **state)
 {
-	struct outcome started = RUN(.node = "a");
+	struct attempt started = RUN(.node = "a");
 	uint64_t id = started.run->id;
 	char name[PLACE_ENTRY_SIZE];
 	int mark;
@@ -176,7 +204,7 @@ static void a_run_lasts_while_a_process_marks_it(void **state)
 
 static void an_attended_run_sets_no_timer(void **state)
 {
-	struct outcome started = RUN(.node = "a");
+	struct attempt started = RUN(.node = "a");
 
 	(void)state;
 	rig_join(started.run->id, -1);
@@ -189,7 +217,7 @@ static void an_attended_run_sets_no_timer(void **state)
 static void a_waiter_hears_only_of_its_port_and_node(void **state)
 {
 	struct node *a = RUN(.node = "a").node;
-	struct outcome b = RUN(.node = "b");
+	struct attempt b = RUN(.node = "b");
 	const struct core_wait wishes[] = { { 0, "", PORT },
 					    { 0, "b", PORT },
 					    { b.run->id, "", PORT } };
@@ -232,6 +260,8 @@ int main(void)
 		RIG_TEST(a_run_that_is_not_there_is_refused),
 		RIG_TEST(a_client_that_breaks_the_protocol_is_dropped),
 		RIG_TEST(a_malformed_run_request_is_refused),
+		RIG_TEST(an_address_label_is_no_path),
+		RIG_TEST(an_account_that_could_block_is_refused),
 		RIG_TEST(a_slow_reader_gets_every_notice_in_order),
 		RIG_TEST(a_queue_is_bounded),
 		RIG_TEST(closing_the_notices_leaves_the_calls),

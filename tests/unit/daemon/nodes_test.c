@@ -51,7 +51,7 @@ static void each_namespace_has_one_default_node(void **state)
 
 static void further_nodes_get_the_next_free_loopback_address(void **state)
 {
-	struct outcome b;
+	struct attempt b;
 
 	(void)state;
 	assert_address(&RUN(.node = "a").node->id.address, "127.0.0.1");
@@ -91,7 +91,7 @@ static void contradictions_name_both_values(void **state)
 
 static void an_unused_node_gives_way_once_it_has_settled(void **state)
 {
-	struct outcome old = RUN(.name = "old");
+	struct attempt old = RUN(.name = "old");
 
 	(void)state;
 	rig_leave(&old, 0);
@@ -103,7 +103,7 @@ static void an_unused_node_gives_way_once_it_has_settled(void **state)
 
 static void an_unused_node_is_kept_if_nothing_changes(void **state)
 {
-	struct outcome first = RUN(.node = "a");
+	struct attempt first = RUN(.node = "a");
 	uint32_t number = first.node->object.number;
 
 	(void)state;
@@ -113,9 +113,9 @@ static void an_unused_node_is_kept_if_nothing_changes(void **state)
 
 static void a_nested_run_shares_and_keeps_its_parents_node(void **state)
 {
-	struct outcome outer = RUN(.node = "a", .name = "one");
-	struct outcome same = RUN(.parent = outer.run, .netns = 7);
-	struct outcome other = RUN(.parent = outer.run, .node = "b");
+	struct attempt outer = RUN(.node = "a", .name = "one");
+	struct attempt same = RUN(.parent = outer.run, .netns = 7);
+	struct attempt other = RUN(.parent = outer.run, .node = "b");
 
 	(void)state;
 	assert_ptr_equal(same.node, outer.node);
@@ -129,9 +129,9 @@ static void a_nested_run_shares_and_keeps_its_parents_node(void **state)
 
 static void the_guid_follows_from_name_and_address(void **state)
 {
-	struct outcome first = RUN(.node = "a", .address = "10.0.0.1");
+	struct attempt first = RUN(.node = "a", .address = "10.0.0.1");
 	uint64_t guid = first.node->id.device.guid;
-	struct outcome moved, renamed;
+	struct attempt moved, renamed;
 
 	(void)state;
 	rig_leave(&first, SETTLED_MS);

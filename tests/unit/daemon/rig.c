@@ -113,10 +113,10 @@ static struct core_run_request request_for(const struct wish *wish)
 	return request;
 }
 
-struct outcome rig_run(const struct wish *wish)
+struct attempt rig_run(const struct wish *wish)
 {
 	struct core_run_request request = request_for(wish);
-	struct outcome outcome = { .fd = rig_join(0, -1) };
+	struct attempt outcome = { .fd = rig_join(0, -1) };
 	struct core_run_reply reply = { 0 };
 
 	outcome.status = rig_call(outcome.fd, &CONTROL_MESSAGE(CORE_START_RUN, &request, ),
@@ -127,7 +127,7 @@ struct outcome rig_run(const struct wish *wish)
 	return outcome;
 }
 
-void rig_leave(struct outcome *outcome, uint64_t empty_ms)
+void rig_leave(struct attempt *outcome, uint64_t empty_ms)
 {
 	control_close_fd(&outcome->fd);
 	rig_turn();

@@ -36,7 +36,7 @@ struct wish {
 	const struct run *parent;
 };
 
-struct outcome {
+struct attempt {
 	int status;
 	int fd; /* the starter's */
 	struct run *run;
@@ -44,11 +44,11 @@ struct outcome {
 	char error[CORE_ERROR_SIZE];
 };
 
-struct outcome rig_run(const struct wish *wish);
+struct attempt rig_run(const struct wish *wish);
 #define RUN(...) rig_run(&(struct wish){ __VA_ARGS__ })
 
 /* Lets the starter go, and has the run empty for `empty_ms` already. */
-void rig_leave(struct outcome *outcome, uint64_t empty_ms);
+void rig_leave(struct attempt *outcome, uint64_t empty_ms);
 
 /* Good until the fourth call after. */
 const struct gid *ip(const char *text);
