@@ -32,6 +32,7 @@ static const struct command commands[] = {
 	  "  fail                                  ibv_reg_mr ...                      "
 	  "errno=ENOMEM\n"
 	  "  fail                                  completion          status=RETRY_EXC_ERR\n"
+	  "  fail                                  receive             status=LOC_LEN_ERR\n"
 	  "Each also takes nth=N, count=N, rate=1%, from=NODE and to=NODE.",
 	  command_fault },
 	{ "trace", FOR_TRACE, "", "follow a live fabric's connections as a ladder",

@@ -186,7 +186,7 @@ void tap_traffic_on_call(struct client *client, struct control_message *message)
 	}
 
 	const struct packet_facts facts = {
-		.kind = call->point == TAP_AT_COMPLETION ? PACKET_COMPLETION : PACKET_VERB,
+		.kind = call->point < TAP_FIRST_VERB ? PACKET_COMPLETION : PACKET_VERB,
 		.from = node,
 		.to = node,
 		.verb = call->point,

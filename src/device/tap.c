@@ -333,7 +333,7 @@ COLD int tap_ask_failure(struct hca *hca, enum tap_point point)
 						   &CONTROL_MESSAGE(TAP_CALL, &call), NULL);
 
 	errno = callers_errno;
-	if (failure > 0 && point != TAP_AT_COMPLETION)
+	if (failure > 0 && point >= TAP_FIRST_VERB)
 		refusal_leave(TAP_REFUSAL);
 	return MAX_OF(failure, 0);
 }

@@ -70,7 +70,7 @@ static const struct vocabulary targets = {
 /* In the order of enum tap_point. */
 static const struct vocabulary failing_targets = {
 	"target",
-	(const char *const[]){ "completion", FAILING_VERBS(AS_VERB) NULL },
+	(const char *const[]){ "completion", "receive", FAILING_VERBS(AS_VERB) NULL },
 };
 
 static const struct vocabulary keys = {
@@ -235,7 +235,7 @@ static const char *find_misuse(const struct fault_rule *rule, enum key key)
 	if (key == KEY_ERRNO && rule->kinds != 1U << PACKET_VERB)
 		return "a failing verb, as in 'fail ibv_reg_mr'";
 	if (key == KEY_STATUS && rule->kinds != 1U << PACKET_COMPLETION)
-		return "'fail completion'";
+		return "'fail completion' and 'fail receive'";
 	return NULL;
 }
 
@@ -283,8 +283,10 @@ static int parse_failing_target(struct fault_rule *rule, const char *word, char 
 	if (index < 0)
 		return index;
 	rule->verb = TAP_AT_COMPLETION + index;
-	rule->kinds = 1U << (rule->verb == TAP_AT_COMPLETION ? PACKET_COMPLETION : PACKET_VERB);
-	rule->failure = rule->verb == TAP_AT_COMPLETION ? status_values[0] : errno_values[0];
+	rule->kinds = 1U << (rule->verb < TAP_FIRST_VERB ? PACKET_COMPLETION : PACKET_VERB);
+	rule->failure = rule->verb == TAP_AT_RECEIVE	  ? IBV_WC_LOC_LEN_ERR
+			: rule->verb == TAP_AT_COMPLETION ? status_values[0]
+							  : errno_values[0];
 	return 0;
 }
 
@@ -352,8 +354,8 @@ const char *fault_verb_name(enum tap_point verb)
 
 const char *fault_failure_name(enum tap_point point, int failure)
 {
-	const struct vocabulary *names = point == TAP_AT_COMPLETION ? &statuses : &errnos;
-	const int *values = point == TAP_AT_COMPLETION ? status_values : errno_values;
+	const struct vocabulary *names = point < TAP_FIRST_VERB ? &statuses : &errnos;
+	const int *values = point < TAP_FIRST_VERB ? status_values : errno_values;
 
 	for (int i = 0; names->words[i]; i++)
 		if (values[i] == failure)

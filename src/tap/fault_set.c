@@ -39,7 +39,7 @@ static bool can_be_carried_out(const struct fault_rule *rule, const struct packe
 		return packet->sender_pid > 0;
 	if (rule->action == FAULT_UNPLUG)
 		return packet->sender_has_cable;
-	return packet->kind != PACKET_VERB || packet->verb == rule->verb;
+	return rule->action != FAULT_FAIL || packet->verb == rule->verb;
 }
 
 static bool matches(const struct fault *fault, const struct packet_facts *packet)

@@ -157,13 +157,11 @@ COLD static int poll_after_yielding(struct face_cq *face, int num_entries, struc
 	return (int)taken;
 }
 
-static int poll_cq(struct ibv_cq *verbs, int num_entries, struct ibv_wc *wc)
+static inline __attribute__((always_inline)) int
+take_completions(struct face_cq *face, int num_entries, struct ibv_wc *wc)
 {
-	struct face_cq *face = face_cq_of(verbs);
 	struct adapter *adapter = face->handle.adapter;
 
-	if (verb_fault(adapter, ibv_poll_cq))
-		return -errno;
 	if (unlikely(num_entries < 0))
 		return -verb_result_on(face, refusal(-EINVAL, "num_entries is %d", num_entries));
 	adapter_enter_fast(adapter);
@@ -175,6 +173,28 @@ static int poll_cq(struct ibv_cq *verbs, int num_entries, struct ibv_wc *wc)
 	if (unlikely(yield) && !taken)
 		return poll_after_yielding(face, num_entries, wc);
 	return (int)taken;
+}
+
+COLD static int poll_under_rules(struct face_cq *face, int num_entries, struct ibv_wc *wc)
+{
+	if (verb_fault(face->handle.adapter, ibv_poll_cq))
+		return -errno;
+
+	int taken = take_completions(face, num_entries, wc);
+
+	if (taken > 0)
+		receives_face_rules(face, wc, taken);
+	return taken;
+}
+
+static int poll_cq(struct ibv_cq *verbs, int num_entries, struct ibv_wc *wc)
+{
+	struct face_cq *face = face_cq_of(verbs);
+
+	if (hca_is_tapped(&face->handle.adapter->hca,
+			  TAP_BIT(TAP_AT_ibv_poll_cq) | TAP_BIT(TAP_AT_RECEIVE)))
+		return poll_under_rules(face, num_entries, wc);
+	return take_completions(face, num_entries, wc);
 }
 
 static int req_notify_cq(struct ibv_cq *verbs, int solicited_only)

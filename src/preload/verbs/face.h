@@ -238,6 +238,9 @@ void cq_set_extended_ops(struct ibv_cq_ex *cq);
 void cq_set_timestamp_ops(struct ibv_cq_ex *cq);
 int query_rt_values(struct ibv_context *context, struct ibv_values_ex *values);
 
+/* Outside the adapter: shows completions that have just been polled to `fail receive`. */
+void receives_face_rules(struct face_cq *face, struct ibv_wc *wc, int count);
+
 /* Ties a CQ to the channel in its public structure. */
 MUST_USE int channel_attach(struct face_cq *cq);
 void channel_detach(struct face_cq *cq);

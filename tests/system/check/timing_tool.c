@@ -1,4 +1,5 @@
-/* timing order|fill|datagram|unpolled: prints what a program can see of an adapter's timing. */
+/* timing order|fill|datagram|unpolled|receives: prints what a program can see of an adapter's
+ * timing. */
 #include <stdio.h>
 #include <string.h>
 
@@ -64,6 +65,26 @@ static void unpolled(void)
 		     !await_completion(&loop.b).status,
 	     "send");
 	loop_close(&loop);
+}
+
+/* The statuses of five receives, of which four have had a message before the first poll. */
+static void receives(void)
+{
+	struct loop loop = { 0 };
+	struct ibv_wc wc[3];
+
+	loop_open(&loop);
+	for (int i = 0; i < 5; i++)
+		post_receive(&loop.b, i, 0, 1);
+	for (int i = 0; i < 5; i++)
+		must(!post(&loop.a, &loop.b, i < 4 ? IBV_WR_SEND : IBV_WR_RDMA_READ, 1, 0,
+			   IBV_SEND_SIGNALED) &&
+			     !await_completion(&loop.a).status,
+		     "send");
+	for (int taken; (taken = ibv_poll_cq(loop.b.cq, 3, wc)) > 0;)
+		for (int i = 0; i < taken; i++)
+			printf("%d:%d ", (int)wc[i].wr_id, wc[i].status);
+	puts("end");
 }
 
 static struct ibv_qp *open_datagram_qp(const struct end *end)
@@ -133,6 +154,8 @@ int main(int argc, char **argv)
 		datagram();
 	else if (argc == 2 && strcmp(argv[1], "unpolled") == 0)
 		unpolled();
+	else if (argc == 2 && strcmp(argv[1], "receives") == 0)
+		receives();
 	else
 		return 2;
 	return 0;

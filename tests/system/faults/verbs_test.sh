@@ -44,6 +44,21 @@ test_a_completion_fails_with_its_status() {
 	done
 }
 
+test_a_receive_fails_and_the_later_ones_are_flushed() {
+	local kind
+
+	expect_equal "$(nohca run --private --fault 'fail receive nth=5' timing receives 2>err.log)" \
+		'0:0 1:0 2:0 3:0 end'
+	for kind in "${PACKET_DEVICES[@]}" iwarp; do
+		expect_status 0 nohca run --private --device "$kind" --check --report run.json \
+			--fault 'fail receive nth=2' --fault 'fail completion nth=6' timing receives
+		expect_equal "$(<out.log)" '0:0 1:1 2:5 3:5 4:5 end'
+		expect_equal "$(jq -c .error_completions run.json)" '{"LOC_LEN_ERR":1,"WR_FLUSH_ERR":3}'
+	done
+	expect_equal "$(nohca run --private --fault 'fail receive status=LOC_PROT_ERR' timing receives)" \
+		'0:4 1:5 2:5 3:5 4:5 end'
+}
+
 test_check_does_not_blame_the_program_and_the_report_counts() {
 	expect_status 0 nohca run --private --check --report run.json \
 		--fault 'fail ibv_modify_qp nth=1 errno=EINVAL' --fault 'drop REQ' \

@@ -82,7 +82,8 @@ static void errors_quote_the_word_and_say_what_is_allowed(void **state)
 		{ "", "the action is missing; use drop, duplicate, delay, reorder, corrupt, close, "
 		      "reset, kill, unplug or fail" },
 		{ "dorp REQ", "unknown action 'dorp'; use drop, duplicate, delay, reorder," },
-		{ "fail REQ", "unknown target 'REQ'; use completion, ibv_open_device, ibv_query" },
+		{ "fail REQ",
+		  "unknown target 'REQ'; use completion, receive, ibv_open_device, ibv_query" },
 		{ "drop ibv_reg_mr", "the target 'ibv_reg_mr' goes only with the action fail" },
 		{ "fail ibv_reg_mr errno=12", "unknown errno '12'; use ENOMEM, EINVAL," },
 		{ "fail ibv_reg_mr status=FATAL_ERR", "'status' goes only with 'fail completion'" },
