@@ -18,13 +18,20 @@
 /* The regions whose `gone` is known. */
 static struct list stale = { &stale, &stale };
 
+/* Not by msync(), for which valgrind would blame the program if the pages have a heap block's edge.
+ */
 static bool is_mapped(uintptr_t start, size_t length)
 {
-	size_t lead = start % (size_t)sysconf(_SC_PAGESIZE);
+	size_t page = (size_t)sysconf(_SC_PAGESIZE);
+	uintptr_t end = start + length;
 	int callers_errno = errno;
-	bool mapped =
-		syscall(SYS_msync, start - lead, lead + length, MS_ASYNC) == 0 || errno != ENOMEM;
+	uint8_t resident[1024];
+	size_t step = sizeof resident * page;
+	bool mapped = true;
 
+	for (start -= start % page; mapped && start < end; start += step)
+		mapped = syscall(SYS_mincore, start, MIN_OF(end - start, step), resident) == 0 ||
+			 errno != ENOMEM;
 	errno = callers_errno;
 	return mapped;
 }

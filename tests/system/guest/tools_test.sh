@@ -48,6 +48,11 @@ test_valgrind() {
 		serving --- expect_answers 1 nohca run valgrind -q --error-exitcode=9 ./habits talk
 }
 
+test_valgrind_sees_no_fault_in_the_checker() {
+	[[ ${SANITIZER_RUNTIME:-} ]] ||
+		expect_status 0 nohca run --check valgrind -q --error-exitcode=9 mistake freed_nearby
+}
+
 # A shell starts make, which starts a compiler and Python.
 test_a_build_gives_the_same_inside_a_run() {
 	local script='make -s -B -j2 && ./hello && cksum hello && cat listing'
