@@ -146,8 +146,7 @@ struct client *adapter_with_idle_qp(const struct node *node, uint32_t qpn)
 	const struct gate *gate =
 		endpoint ? &endpoint->segment->tables.gates[qpn_index(qpn)] : NULL;
 
-	return gate && byte_of_flag(&gate->exists) && gate->service == IBV_QPT_RC &&
-			       gate->state <= IBV_QPS_RTR
+	return gate && gate->exists && gate->service == IBV_QPT_RC && gate->state <= IBV_QPS_RTR
 		       ? endpoint->client
 		       : NULL;
 }

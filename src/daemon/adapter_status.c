@@ -67,7 +67,7 @@ static struct transport_counters survey(const struct node *node, json_t *qps)
 
 		counters_add(&counters, &tables->counters);
 		for (size_t i = 0; i < QPN_INDEXES; i++)
-			if (byte_of_flag(&tables->gates[i].exists))
+			if (tables->gates[i].exists)
 				json_array_append_new(
 					qps, describe_qp(&tables->gates[i], endpoint->client->pid));
 	}

@@ -76,7 +76,7 @@ struct placement_notice {
 
 struct ring {
 	APART _Atomic uint32_t taken; /* trains that the reader is done with */
-	APART _Atomic bool wants_room;
+	APART _Atomic uint8_t wants_room;
 	APART struct placement_notice placement;
 	APART struct slot slots[RING_SLOTS];
 	_Alignas(4096) uint8_t data[RING_DATA_SIZE];

@@ -37,12 +37,13 @@ struct key_entry {
  */
 struct gate {
 	_Alignas(CACHE_LINE) uint32_t qpn;
-	_Atomic bool open; /* to direct placement */
-	bool exists;
-	bool owes_response; /* to a read or atomic that it has accepted */
-	uint8_t service;    /* enum ibv_qp_type */
-	uint8_t state;	    /* enum ibv_qp_state */
-	uint8_t mtu;	    /* enum ibv_mtu */
+	/* These three are no bools, since a reader may find any value in them. */
+	_Atomic uint8_t open; /* to direct placement */
+	uint8_t exists;
+	uint8_t owes_response; /* to a read or atomic that it has accepted */
+	uint8_t service;       /* enum ibv_qp_type */
+	uint8_t state;	       /* enum ibv_qp_state */
+	uint8_t mtu;	       /* enum ibv_mtu */
 	uint8_t max_dest_rd_atomic;
 	uint8_t pkey_index;
 	uint32_t pd;

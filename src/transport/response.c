@@ -23,7 +23,7 @@ static void set_pending(struct qp *qp, struct response *response, bool pending)
 
 	responder->pending_responses += pending - response->pending;
 	response->pending = pending;
-	qp->gate->owes_response = responder->pending_responses;
+	qp->gate->owes_response = responder->pending_responses != 0;
 }
 
 struct response *response_add(struct qp *qp, enum train_op op, uint32_t psn, uint32_t packets)
