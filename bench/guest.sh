@@ -27,22 +27,33 @@ pair_in_guest() {
 	taskset -c 0 "$@" "$address" && wait $!
 }
 
+# boot_guest DRIVER: fails, and voids the sample, if there can be none.
+boot_guest() {
+	if ((EUID != 0)); then
+		echo "the rows inside a guest need root" >&2
+		echo void
+		return 1
+	fi
+	if [[ ${guests[*]} != *$1* ]]; then
+		guests+=("$1")
+		KERNEL_PEER_CPUS=2 KERNEL_PEER_MTU=9000 kernel_peer "$1" up "$1" || fail "no $1 guest"
+	fi
+}
+
+# sample_guest_floor NAME
+sample_guest_floor() {
+	boot_guest siw || return 0
+	kernel_peer siw guest "${build:?}/bench/floor" "$1" | awk '{ print $2 }'
+}
+
 # sample_guest rxe|siw|nohca|iwarp PROGRAM BYTES ITERATIONS. The last two are nohca's devices.
 sample_guest() {
 	local port command launcher=() device=${1}0
 	local driver=rxe kind=roce address=127.0.0.1 options=(-x 1 -m 4096)
 
-	if ((EUID != 0)); then
-		echo "the rows inside a guest need root" >&2
-		echo void
-		return
-	fi
 	# The guest's own address leads over its loopback interface too.
 	[[ $1 != siw && $1 != iwarp ]] || driver=siw kind=iwarp address=192.0.2.11 options=(-R)
-	if [[ ${guests[*]} != *$driver* ]]; then
-		guests+=("$driver")
-		KERNEL_PEER_CPUS=2 KERNEL_PEER_MTU=9000 kernel_peer "$driver" up "$driver"
-	fi
+	boot_guest "$driver" || return 0
 	port=$(free_port)
 	if [[ $1 != "$driver" ]]; then
 		launcher=(env NOHCA_DIR=/run/tmp/nohca "${build:?}/nohca" run --device "$kind" --)
