@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <poll.h>
 #include <stdlib.h>
 
@@ -60,9 +61,13 @@ void worker_run(uint32_t worker)
 		lanes[i].datagrams = datagrams;
 		lane_start(&lanes[i]);
 	}
-	while (board->phase != PHASE_OVER)
+	while (board->phase != PHASE_OVER) {
 		if (poll(&(struct pollfd){ pd->context->async_fd, POLLIN, 0 }, 1, TICK_MS) > 0)
 			take_adapter_event(pd->context);
+		/* So that the conductor measures what is in use, and not the heap's gaps. */
+		if (board->phase == PHASE_CALM)
+			malloc_trim(0);
+	}
 	for (uint32_t i = 0; i < count; i++)
 		lane_join(&lanes[i]);
 	for (uint32_t i = 0; i < count; i++)
