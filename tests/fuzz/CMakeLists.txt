@@ -66,3 +66,4 @@ fuzz_target(rdma_cm 150 SOURCES ${kernel}/rdma_cm.c ${kernel}/rdma_cm_abi.c LIBR
 	    WRAPS control_list_devices)
 fuzz_target(umad 100 LIBRARIES fuzz_machine)
 fuzz_target(xrc 200 LIBRARIES fuzz_machine)
+fuzz_target(remote 150 LIBRARIES fuzz_machine)

@@ -115,9 +115,12 @@ static void seed_transfer(void)
 void fuzz_seeds(void)
 {
 	enum { PORT_COUNTERS = 0x12 };
-	static const uint16_t records[] = { SA_NODE_RECORD, SA_PORT_INFO_RECORD,
-					    SA_LINK_RECORD, SA_PKEY_TABLE_RECORD,
-					    SA_PATH_RECORD, SA_MEMBER_RECORD };
+	static const uint16_t records[] = { SA_NODE_RECORD,	     SA_PORT_INFO_RECORD,
+					    SA_LINK_RECORD,	     SA_PKEY_TABLE_RECORD,
+					    SA_PATH_RECORD,	     SA_MEMBER_RECORD,
+					    SA_SWITCH_INFO_RECORD,   SA_SM_INFO_RECORD,
+					    SA_UNICAST_TABLE_RECORD, SA_MULTICAST_TABLE_RECORD,
+					    SA_SERVICE_RECORD };
 
 	for (unsigned attribute = SMP_NODE_DESCRIPTION; attribute <= SMP_MULTICAST_TABLE;
 	     attribute++) {
@@ -127,6 +130,8 @@ void fuzz_seeds(void)
 	for (size_t i = 0; i < ARRAY_SIZE(records); i++)
 		seed_request(SWITCH_LID, MAD_CLASS_SA, MAD_METHOD_GET_TABLE, records[i]);
 	seed_request(SWITCH_LID, MAD_CLASS_SA, MAD_METHOD_SET, SA_MEMBER_RECORD);
+	seed_request(SWITCH_LID, MAD_CLASS_SA, MAD_METHOD_DELETE, SA_MEMBER_RECORD);
+	seed_request(SWITCH_LID, MAD_CLASS_SMP, MAD_METHOD_GET, SMP_SM_INFO);
 	seed_request(LID_B, MAD_CLASS_PERFORMANCE, MAD_METHOD_GET, PORT_COUNTERS);
 	seed_directed();
 	seed_transfer();

@@ -46,4 +46,6 @@ void fuzz_seeds(void)
 		victim_record(scene, add_train);
 		finish_seed();
 	}
+	victim_record_naks(add_train);
+	finish_seed();
 }

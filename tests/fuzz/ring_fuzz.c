@@ -57,4 +57,6 @@ void fuzz_seeds(void)
 		victim_record(scene, add_slot);
 		finish_seed();
 	}
+	victim_record_naks(add_slot);
+	finish_seed();
 }

@@ -50,8 +50,23 @@ static void record(uint8_t choice, unsigned scene)
 	finish_seed();
 }
 
+/* The peer has no receive posted for the victim's send. */
+static void record_terminate(void)
+{
+	struct pipe *pipe = open_with(0);
+
+	add_bytes("", 1);
+	while (pipe_step(&pipe->a))
+		;
+	add_bytes(pipe->a.sent, pipe->a.sent_size);
+	assert(pipe->a.ending == STREAM_END_TERMINATING);
+	pipe_destroy(pipe);
+	finish_seed();
+}
+
 void fuzz_seeds(void)
 {
+	record_terminate();
 	for (unsigned scene = 0; scene < IWARP_SCENES; scene++) {
 		record(0, scene);
 		record((uint8_t)(scene << RTR_SHIFT | scene), scene);

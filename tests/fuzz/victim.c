@@ -60,6 +60,21 @@ void victim_record(unsigned scene, void (*show)(const struct packet *packet))
 	wire_destroy(wire);
 }
 
+void victim_record_naks(void (*show)(const struct packet *packet))
+{
+	static const uint8_t syndromes[] = { SYNDROME_NAK_SEQUENCE, SYNDROME_RNR + 1,
+					     SYNDROME_NAK_ACCESS };
+	struct wire *wire = wire_create(1, 0);
+	struct packet nak = { .train = qp_train(wire->a.qp, TRAIN_ACK, 0) };
+
+	nak.train.flags = TRAIN_ONLY;
+	for (size_t i = 0; i < ARRAY_SIZE(syndromes); i++) {
+		nak.train.syndrome = syndromes[i];
+		show(&nak);
+	}
+	wire_destroy(wire);
+}
+
 void victim_go_on(struct end *victim, bool time_passes)
 {
 	hca_send_owed_acks(&victim->hca);

@@ -14,5 +14,7 @@ void victim_check(const struct end *victim);
 
 /* On RoCE: shows each packet that a correct peer sends in that scene. */
 void victim_record(unsigned scene, void (*show)(const struct packet *packet));
+/* The same for a peer that refuses the first request, in one way after another. */
+void victim_record_naks(void (*show)(const struct packet *packet));
 /* After each arrival. It loses what it has sent, and may get its next timeout. */
 void victim_go_on(struct end *victim, bool time_passes);

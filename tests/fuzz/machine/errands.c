@@ -22,7 +22,7 @@
 #include "unit/daemon/rig.h"
 #include "wire/smp.h"
 
-enum { PORT = 7471, LENGTH = 5000, MOST_EVENTS = 16, MOST_IDS = 16, SERVICE = 0x1234 };
+enum { LENGTH = 5000, MOST_EVENTS = 16, MOST_IDS = 16, SERVICE = 0x1234 };
 
 static struct {
 	struct cm_channel *channel;
@@ -132,14 +132,14 @@ static int listen_in(enum cm_port_space space)
 	return command(id, (struct cm_command){ .operation = CM_DO_SET_OPTION,
 						.number = CM_OPTION_TOS })
 		       ?: command(id, (struct cm_command){ .operation = CM_DO_BIND,
-							   .source = address("0.0.0.0", PORT) })
+							   .source = address("0.0.0.0", ERRAND_PORT) })
 		       ?: command(id, (struct cm_command){ .operation = CM_DO_LISTEN });
 }
 
 static int resolve(int id, const char *destination)
 {
 	return command(id, (struct cm_command){ .operation = CM_DO_RESOLVE_ADDR,
-						.destination = address(destination, PORT) });
+						.destination = address(destination, ERRAND_PORT) });
 }
 
 static int connect_in(enum cm_port_space space)
@@ -408,7 +408,7 @@ static int clear_rules(void)
 
 static int await_listener(void)
 {
-	const struct core_wait wait = { .run_id = machine.run_id, .port = PORT };
+	const struct core_wait wait = { .run_id = machine.run_id, .port = ERRAND_PORT };
 
 	return call(0, CONTROL_MESSAGE(CORE_WAIT, &wait, ));
 }

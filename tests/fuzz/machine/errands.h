@@ -6,7 +6,7 @@
 
 #include "fuzz.h"
 
-enum { ERRANDS = 24 };
+enum { ERRANDS = 24, ERRAND_PORT = 7471 };
 
 struct scene {
 	uint8_t setting;

@@ -201,6 +201,8 @@ static void choose_options(uint8_t setting, struct core_run_request *request,
 	else if (setting & SETTING_FAULTY)
 		ADD_OPTIONS(&options, "fault=duplicate cm\0fault=drop cm rate=20%\0"
 				      "fault=reorder data nth=2");
+	if (setting & SETTING_OWN_ADDRESS)
+		request->address = *ip(MACHINE_OWN_ADDRESS);
 	if (setting & SETTING_UNMANAGED && machine.kind == DEVICE_IB)
 		ADD_OPTIONS(&options, "sm=none");
 	if (setting & SETTING_NETDEV && machine.kind != DEVICE_IB && sandbox_has_network()) {

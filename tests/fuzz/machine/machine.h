@@ -17,7 +17,11 @@ enum machine_setting {
 	SETTING_NETDEV = 16,
 	SETTING_UNMANAGED = 32,
 	SETTING_TWO_ADAPTERS = 64,
+	SETTING_OWN_ADDRESS =
+		128, /* with --netdev, other loopback addresses are then other hosts */
 };
+
+#define MACHINE_OWN_ADDRESS "127.0.0.2"
 
 struct machine {
 	enum device_kind kind;

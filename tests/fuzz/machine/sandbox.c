@@ -2,6 +2,7 @@
  * An input chooses addresses and may order a kill, and none of that must reach the real machine.
  * The process moves to a network namespace that has only loopback, or else gets no IP socket.
  */
+#include <arpa/inet.h>
 #include <errno.h>
 #include <net/if.h>
 #include <poll.h>
@@ -48,6 +49,13 @@ static bool raise_loopback(void)
 	int fd = __real_socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 	bool is_up = ioctl(fd, SIOCSIFFLAGS, &request) == 0;
 
+	/* An address that a node is given must be one of its interface's. */
+	struct ifreq alias = { .ifr_name = "lo:1" };
+	struct sockaddr_in address = { .sin_family = AF_INET };
+
+	inet_pton(AF_INET, MACHINE_OWN_ADDRESS, &address.sin_addr);
+	memcpy(&alias.ifr_addr, &address, sizeof address);
+	is_up = is_up && ioctl(fd, SIOCSIFADDR, &alias) == 0;
 	close(fd);
 	return is_up;
 }
