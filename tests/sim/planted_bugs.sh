@@ -6,7 +6,7 @@
 source "$(dirname "$0")/planting.sh"
 
 OPTIMISE=-O1
-compile src/base/{device_info,object,timer}.c src/wire/{mad,cm_*,mpa_frame,layout,sa}.c src/cm/*.c src/cm/*/*.c \
+compile src/base/{device_info,object,timer}.c src/wire/{mad,cm_*,ipoib,mpa_frame,layout,sa}.c src/cm/*.c src/cm/*/*.c \
 	tests/sim/{sim,host,tcp,programs,checks,model,moves,fingerprint,inert,explore,searches,arena}.c
 
 plant "a retry refused as stale" src/cm/ib/request.c \
