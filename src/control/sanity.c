@@ -13,7 +13,7 @@ enum { MAX_ERRNO = 4095 };
 
 static bool are_flags(const bool *const *flags)
 {
-	while (*flags && byte_of_flag(*flags) <= 1)
+	while (*flags && *(const uint8_t *)*flags <= 1)
 		flags++;
 	return !*flags;
 }
@@ -178,7 +178,7 @@ bool reply_is_sane(const struct control_message *reply)
 	if (reply->status >= 0)
 		return success_is_sane(reply);
 	return reply->status >= -MAX_ERRNO && !reply->fd_count &&
-	       (reply->type != CM_CALL || update_is_sane(reply));
+	       (reply->type != CM_CALL || !reply->size || update_is_sane(reply));
 }
 
 static bool start_is_sane(const struct stream_start *start)

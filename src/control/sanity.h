@@ -12,9 +12,3 @@ bool request_is_sane(const struct control_message *request);
 
 bool reply_is_sane(const struct control_message *reply);
 bool notice_is_sane(const struct control_message *notice);
-
-/* How to read a `bool` that another process may have written. */
-static inline uint8_t byte_of_flag(const bool *flag)
-{
-	return *(const uint8_t *)flag;
-}

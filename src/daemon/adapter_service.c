@@ -4,7 +4,6 @@
 #include "base/hash.h"
 #include "base/os.h"
 #include "base/shared_memory.h"
-#include "control/sanity.h"
 #include "daemon/adapter_endpoint.h"
 #include "daemon/fabric.h"
 #include "daemon/iw_host.h"

@@ -4,7 +4,6 @@
  */
 #include <stdio.h>
 
-#include "control/sanity.h"
 #include "daemon/adapter_endpoint.h"
 #include "daemon/fabric.h"
 #include "daemon/status.h"

@@ -72,6 +72,8 @@ static void a_count_agrees_with_the_size(void **state)
 	assert_false(reply_is_sane(&reply));
 	expect_spoilt(reply_is_sane, CONTROL_MESSAGE(CM_CALL, &update, .status = -ENOTSOCK),
 		      offsetof(struct cm_update, wanted.count), CONTROL_MAX_FDS + 1);
+	/* The refusal of a daemon that had no room for the call's sockets. */
+	assert_true(reply_is_sane(&(struct control_message){ .type = CM_CALL, .status = -ENFILE }));
 }
 
 static void what_is_not_sane_is_not_handed_on(void **state)
