@@ -26,10 +26,10 @@ static void flush_if_of(const struct qp *qp, struct ibv_wc *wc)
 /* `count` entries have been taken, from `wc` on. */
 static void consider(struct cq *cq, struct ibv_wc *wc, int count)
 {
-	struct qp *qp = cq->hca->qps[qpn_index(wc->qp_num)];
+	struct qp *qp = qp_find(cq->hca, wc->qp_num);
 	int status;
 
-	if (!is_good_receive(wc) || !qp || qp->qpn != wc->qp_num || qp_is_xrc(qp) ||
+	if (!is_good_receive(wc) || !qp || qp_is_xrc(qp) ||
 	    !(status = hca_failure_at(cq->hca, TAP_AT_RECEIVE)))
 		return;
 	spoil(cq->hca, wc, (enum ibv_wc_status)status);

@@ -43,6 +43,8 @@ static int next_poll(struct ibv_cq_ex *extended)
 	}
 	if (!taken)
 		return ENOENT;
+	if (hca_is_tapped(&face->handle.adapter->hca, TAP_BIT(TAP_AT_RECEIVE)))
+		receives_face_rules(face, &face->current, 1);
 	extended->wr_id = face->current.wr_id;
 	extended->status = face->current.status;
 	return 0;

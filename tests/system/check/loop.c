@@ -24,14 +24,23 @@ struct rdma_cm_event *take_event(struct rdma_event_channel *events, enum rdma_cm
 	return event;
 }
 
-static void open_queues(struct end *end, int cqe)
+static struct ibv_cq *create_cq(const struct end *end, int cqe, bool stamps)
+{
+	struct ibv_cq_init_attr_ex attr = { .cqe = (uint32_t)cqe,
+					    .channel = end->channel,
+					    .wc_flags = IBV_WC_EX_WITH_COMPLETION_TIMESTAMP };
+
+	return stamps ? ibv_cq_ex_to_cq(ibv_create_cq_ex(end->id->verbs, &attr))
+		      : ibv_create_cq(end->id->verbs, cqe, NULL, end->channel, 0);
+}
+
+static void open_queues(struct end *end, int cqe, bool stamps)
 {
 	struct ibv_qp_init_attr pair = { .cap = { LOOP_DEPTH, LOOP_DEPTH, 1, 1, 0 },
 					 .qp_type = IBV_QPT_RC };
 
 	must((end->channel = ibv_create_comp_channel(end->id->verbs)), "channel");
-	must((end->cq = ibv_create_cq(end->id->verbs, cqe ? cqe : PLENTY, NULL, end->channel, 0)),
-	     "CQ");
+	must((end->cq = create_cq(end, cqe ? cqe : PLENTY, stamps)), "CQ");
 	pair.send_cq = pair.recv_cq = end->cq;
 	must(!rdma_create_qp(end->id, NULL, &pair), "QP");
 	end->memory =
@@ -65,14 +74,14 @@ void loop_open(struct loop *loop)
 	rdma_ack_cm_event(take_event(a->events, RDMA_CM_EVENT_ADDR_RESOLVED));
 	must(!rdma_resolve_route(a->id, RESOLVE_MS), "route");
 	rdma_ack_cm_event(take_event(a->events, RDMA_CM_EVENT_ROUTE_RESOLVED));
-	open_queues(a, 0);
+	open_queues(a, 0, false);
 	must(!rdma_connect(a->id, &param), "connect");
 
 	struct rdma_cm_event *request = take_event(b->events, RDMA_CM_EVENT_CONNECT_REQUEST);
 
 	b->id = request->id;
 	rdma_ack_cm_event(request);
-	open_queues(b, loop->b_cqe);
+	open_queues(b, loop->b_cqe, loop->b_stamps);
 	must(!rdma_accept(b->id, &param), "accept");
 	rdma_ack_cm_event(take_event(a->events, RDMA_CM_EVENT_ESTABLISHED));
 	rdma_ack_cm_event(take_event(b->events, RDMA_CM_EVENT_ESTABLISHED));

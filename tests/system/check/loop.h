@@ -20,6 +20,7 @@ struct loop {
 	struct end a, b;
 	int b_cqe;	   /* 0 for plenty */
 	uint8_t rnr_retry; /* of both */
+	bool b_stamps;	   /* its CQ is an extended one, with timestamps */
 };
 
 /* Ends the process with status 2 unless `succeeded`. */

@@ -1,5 +1,5 @@
-/* timing order|fill|datagram|unpolled|receives: prints what a program can see of an adapter's
- * timing. */
+/* timing order|fill|datagram|unpolled|receives|stamped-receives: prints what a program can see of
+ * an adapter's timing. */
 #include <stdio.h>
 #include <string.h>
 
@@ -67,11 +67,29 @@ static void unpolled(void)
 	loop_close(&loop);
 }
 
-/* The statuses of five receives, of which four have had a message before the first poll. */
-static void receives(void)
+static void print_completions(struct ibv_cq *cq)
 {
-	struct loop loop = { 0 };
 	struct ibv_wc wc[3];
+
+	for (int taken; (taken = ibv_poll_cq(cq, 3, wc)) > 0;)
+		for (int i = 0; i < taken; i++)
+			printf("%d:%d ", (int)wc[i].wr_id, wc[i].status);
+}
+
+static void print_stamped_completions(struct ibv_cq_ex *cq)
+{
+	if (ibv_start_poll(cq, &(struct ibv_poll_cq_attr){ 0 }))
+		return;
+	do
+		printf("%d:%d ", (int)cq->wr_id, cq->status);
+	while (!ibv_next_poll(cq));
+	ibv_end_poll(cq);
+}
+
+/* The statuses of five receives, of which four have had a message before the first poll. */
+static void receives(bool stamped)
+{
+	struct loop loop = { .b_stamps = stamped };
 
 	loop_open(&loop);
 	for (int i = 0; i < 5; i++)
@@ -81,9 +99,10 @@ static void receives(void)
 			   IBV_SEND_SIGNALED) &&
 			     !await_completion(&loop.a).status,
 		     "send");
-	for (int taken; (taken = ibv_poll_cq(loop.b.cq, 3, wc)) > 0;)
-		for (int i = 0; i < taken; i++)
-			printf("%d:%d ", (int)wc[i].wr_id, wc[i].status);
+	if (stamped)
+		print_stamped_completions((struct ibv_cq_ex *)loop.b.cq);
+	else
+		print_completions(loop.b.cq);
 	puts("end");
 }
 
@@ -155,7 +174,9 @@ int main(int argc, char **argv)
 	else if (argc == 2 && strcmp(argv[1], "unpolled") == 0)
 		unpolled();
 	else if (argc == 2 && strcmp(argv[1], "receives") == 0)
-		receives();
+		receives(false);
+	else if (argc == 2 && strcmp(argv[1], "stamped-receives") == 0)
+		receives(true);
 	else
 		return 2;
 	return 0;

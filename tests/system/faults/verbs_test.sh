@@ -57,6 +57,8 @@ test_a_receive_fails_and_the_later_ones_are_flushed() {
 	done
 	expect_equal "$(nohca run --private --fault 'fail receive status=LOC_PROT_ERR' timing receives)" \
 		'0:4 1:5 2:5 3:5 4:5 end'
+	expect_equal "$(nohca run --private --fault 'fail receive nth=2' timing stamped-receives)" \
+		'0:0 1:1 2:5 3:5 4:5 end'
 }
 
 test_check_does_not_blame_the_program_and_the_report_counts() {
