@@ -10,6 +10,7 @@ enum {
 	SA_HEADER_OFFSET = 36, /* after the RMPP header */
 	SA_DATA_OFFSET = 56,
 	SA_DATA_SIZE = MAD_SIZE - SA_DATA_OFFSET,
+	SA_MGID_SIGNATURE = 0xa01b, /* bytes 2 and 3 of a group that the SA has named */
 };
 
 enum sa_attribute {

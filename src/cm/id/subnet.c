@@ -5,7 +5,6 @@
 #include "wire/ipoib.h"
 
 enum {
-	MGID_ASSIGNED = 0xa01b,
 	/* Takes the place of the 0x1b in the UDP port space, whose groups have another Q_Key. */
 	MGID_RDMA_CM = 0x01,
 	MGID_SIGNATURE_END = 3,
@@ -111,7 +110,7 @@ static bool is_an_mgid_already(const struct cm_address *group)
 	struct reader reader = reader_over(group->ip.raw, sizeof group->ip);
 
 	return group->family == AF_IB ||
-	       ((read_be16(&reader) & 0xfff0) == 0xff10 && read_be16(&reader) == MGID_ASSIGNED);
+	       ((read_be16(&reader) & 0xfff0) == 0xff10 && read_be16(&reader) == SA_MGID_SIGNATURE);
 }
 
 static struct gid mgid_of(const struct cm_id *id, const struct gid *ip)

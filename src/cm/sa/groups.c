@@ -167,10 +167,9 @@ static bool awaits_name(const struct group *group)
 
 static bool may_be_named_again(const struct group *group)
 {
-	enum { SIGNATURE_OF_SA = 0xa01b };
 	const struct gid *mgid = &group->record.mgid;
 
-	if (group->held || (mgid->raw[2] << 8 | mgid->raw[3]) != SIGNATURE_OF_SA)
+	if (group->held || (mgid->raw[2] << 8 | mgid->raw[3]) != SA_MGID_SIGNATURE)
 		return false;
 	list_for_each(other, &group->request.adapter->sa.groups, struct group, link)
 		if (awaits_name(other))
