@@ -208,7 +208,7 @@ static void after_fork_in_child(void)
 }
 
 /* The wait is bounded since this very thread has the lock if it exits from a signal handler. */
-void adapters_send_last_acks(void)
+void adapters_send_what_is_owed(void)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(opened); i++) {
 		struct adapter *adapter = opened[i];
@@ -218,6 +218,7 @@ void adapters_send_last_acks(void)
 		    lock_acquire_within(&adapter->lock, EXIT_PATIENCE_NS)) {
 			hca_send_owed_acks(&adapter->hca);
 			tap_flush(adapter);
+			shm_send_kept_datagrams(&adapter->shm);
 			adapter_leave(adapter);
 		}
 	}

@@ -67,7 +67,7 @@ struct adapter_watcher {
 MUST_USE int adapter_open(const struct device_info *info, struct adapter **adapter);
 
 /* Called as the process ends, and outside any adapter. */
-void adapters_send_last_acks(void);
+void adapters_send_what_is_owed(void);
 
 void adapter_leave_unattended(struct adapter *adapter);
 

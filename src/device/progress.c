@@ -7,7 +7,8 @@
  *   - Otherwise the helper, woken by peers through the doorbell.
  *
  * Being woken takes many times as long as a message does. So a thread polls for a moment before it
- * sleeps, and while events keep coming within that moment the program counts as one that polls.
+ * sleeps, and while events keep coming within that moment the program counts as one that polls,
+ * even as it arms a CQ.
  *
  * Whoever was woken tells peers again before it rests, since each calls only once.
  */

@@ -66,5 +66,8 @@ static inline enum attention shm_attention(const struct shm_port *port)
  */
 void shm_nudge(struct shm_port *port);
 
+/* As the process ends. Those that find no room within half a second are counted as lost. */
+void shm_send_kept_datagrams(struct shm_port *port);
+
 /* Returns once no peer can still place data by this key or through this QP. */
 void shm_revoke(struct shm_port *port, uint32_t rkey, uint32_t qpn);

@@ -41,6 +41,7 @@ extern const struct link_ops shm_link_ops;
 /* Takes a turn's worth of trains. Returns whether there were any. */
 bool shm_receive(struct shm_peer *peer);
 void shm_check_stalls(struct timer *timer);
+void shm_drop_kept_datagrams(struct shm_peer *peer);
 
 /* Finds out whether the system lets us place data in the peer's memory. */
 void shm_probe_placement(struct shm_peer *peer);

@@ -7,7 +7,6 @@
 #include "base/own_fd.h"
 #include "base/shared_memory.h"
 #include "link/shm_peer.h"
-#include "transport/overflow.h"
 
 /* What fails is left negative or NULL, for shm_port_close(). */
 static int create_parts(struct shm_port *port, struct shm_access *access)
@@ -138,7 +137,7 @@ void shm_reap(struct shm_port *port)
 		for (int turn = 0; turn < RING_SLOTS && shm_receive(peer); turn++)
 			;
 		link_lose(&peer->link);
-		hca_counters(port->hca)->dropped_undeliverable += overflow_discard(&peer->link);
+		shm_drop_kept_datagrams(peer);
 		list_remove(&peer->in_port);
 		os_close(peer->doorbell);
 		free_peer(peer);

@@ -5,6 +5,9 @@
  * then reads the slot. With a fence in each, one of the two sees the other. Asking for room has no
  * fence on the reader's side, where it would cost every train one, so a timer backs it up.
  */
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include "base/futex.h"
 #include "base/os.h"
 #include "link/shm_peer.h"
@@ -18,6 +21,7 @@ enum {
 };
 
 #define STALL_PERIOD_NS (50 * NS_PER_MS)
+#define ROOM_PAUSE_NS (100 * NS_PER_US)
 
 COLD static void wake(struct shm_peer *peer, uint32_t attention)
 {
@@ -240,13 +244,18 @@ bool shm_can_resume(const struct shm_port *port)
 	return false;
 }
 
+void shm_drop_kept_datagrams(struct shm_peer *peer)
+{
+	hca_counters(peer->port->hca)->dropped_undeliverable += overflow_discard(&peer->link);
+}
+
 /* Datagrams that wait among connected QPs must all get their turn, to be dropped. */
 static void stall(struct shm_peer *peer)
 {
 	size_t waiting = 0;
 
 	peer->link.stalled = true;
-	hca_counters(peer->port->hca)->dropped_undeliverable += overflow_discard(&peer->link);
+	shm_drop_kept_datagrams(peer);
 	for (const struct list *link = peer->link.waiting.next; link != &peer->link.waiting;
 	     link = link->next)
 		waiting++;
@@ -267,6 +276,27 @@ void shm_check_stalls(struct timer *timer)
 		else
 			stall(peer);
 	}
+}
+
+static bool keeps_datagrams(const struct shm_port *port)
+{
+	list_for_each(peer, &port->peers, struct shm_peer, in_port)
+		if (peer->link.overflow_bytes)
+			return true;
+	return false;
+}
+
+void shm_send_kept_datagrams(struct shm_port *port)
+{
+	const struct timespec pause = os_timespec(ROOM_PAUSE_NS);
+	const uint64_t end = os_now_ns() + STALL_PERIODS * STALL_PERIOD_NS;
+
+	/* It receives too, since the peer may be doing the same. */
+	while (keeps_datagrams(port) && os_now_ns() < end)
+		if (!shm_progress(port))
+			syscall(SYS_nanosleep, &pause, NULL); /* no cancellation point */
+	list_for_each(peer, &port->peers, struct shm_peer, in_port)
+		shm_drop_kept_datagrams(peer);
 }
 
 void shm_nudge(struct shm_port *port)

@@ -38,6 +38,8 @@ int close_pair(void **state);
 /* Returns once SIGSTOP, SIGCONT or SIGKILL has had its effect on the other process. */
 void signal_far(int number);
 bool are_on_two_hosts(void);
+/* The number that a jq filter takes from `nohca status --json`. */
+long status_figure(const char *filter);
 pid_t daemon_pid(void);
 
 #define PAIR_TEST(test) cmocka_unit_test_setup_teardown(test, open_pair, close_pair)

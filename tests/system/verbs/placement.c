@@ -133,15 +133,23 @@ bool are_on_two_hosts(void)
 	return getenv("FAR_HOST") != NULL;
 }
 
-pid_t daemon_pid(void)
+long status_figure(const char *filter)
 {
-	/* NOLINTNEXTLINE(cert-env33-c): a fixed command */
-	FILE *output = popen("nohca status --json | jq .daemon_pid", "r");
-	char line[32] = "";
+	char line[256];
+
+	snprintf(line, sizeof line, "nohca status --json | jq '%s'", filter);
+
+	/* NOLINTNEXTLINE(cert-env33-c): the filter is a test's own */
+	FILE *output = popen(line, "r");
 
 	assert_non_null(fgets(line, sizeof(line), output));
 	assert_ok(pclose(output));
-	return (pid_t)strtol(line, NULL, 10);
+	return strtol(line, NULL, 10);
+}
+
+pid_t daemon_pid(void)
+{
+	return (pid_t)status_figure(".daemon_pid");
 }
 
 static bool exits_cleanly(pid_t pid)

@@ -229,7 +229,8 @@ static long descriptors_on_the_way_to(pid_t pid)
 	return count;
 }
 
-static void send_to_far_from_a_newcomer(size_t length)
+/* Returns the request, for sending it again. */
+static struct work send_to_far_from_a_newcomer(size_t length)
 {
 	struct work send = work_of(near, IBV_WR_SEND, 0, length);
 
@@ -242,6 +243,52 @@ static void send_to_far_from_a_newcomer(size_t length)
 	send.sge[0] = piece(third, 0, length);
 	send.wr.wr.ud.ah = third->ah;
 	perform(third, &send);
+	return send;
+}
+
+static int exit_now(struct side *side, void *unused)
+{
+	(void)side;
+	(void)unused;
+	_exit(0);
+}
+
+/* None is lost, unless far gets no CPU for half a second. */
+TEST(datagrams_kept_for_a_slow_peer_arrive_or_are_counted_when_their_sender_exits)
+{
+	if (are_on_two_hosts())
+		skip(); /* this is what shared memory does */
+
+	enum { MORE_THAN_A_RING = 400 };
+	static const char dropped[] = "[.nodes[].counters.dropped_undeliverable] | add";
+	long expected = MORE_THAN_A_RING + status_figure(dropped);
+
+	far->init.cap.max_recv_wr = MORE_THAN_A_RING;
+	connect_pair(IBV_QPT_UD);
+
+	uint64_t id = post_receive(far, 0, GRH_BYTES);
+
+	for (int i = 1; i < MORE_THAN_A_RING; i++)
+		post_receive(far, 0, GRH_BYTES);
+	signal_far(SIGSTOP);
+
+	struct work to_far = send_to_far_from_a_newcomer(0), to_near = to_far;
+
+	to_near.wr.wr.ud.remote_qpn = near->qpn;
+	perform(third, &to_near);
+	for (int i = 1; i < MORE_THAN_A_RING; i++)
+		perform(third, &to_far);
+	side_start(third, exit_now, NULL, 0);
+	expect_quiet(near, near->send_cq);
+	signal_far(SIGCONT);
+	assert_int_equal(waitpid(third->pid, NULL, 0), third->pid);
+	third->has_ended = true;
+	forget_third();
+
+	for (expected -= status_figure(dropped); expected; expected--)
+		expect_received(far, id++, GRH_BYTES);
+	side_destroy_qp(far);
+	note_any_change(far, 0, GRH_BYTES);
 }
 
 /* With about a thousand on the way, no process of the user could pass another. */
@@ -572,6 +619,8 @@ int main(int argc, char **argv)
 		PAIR_TEST(datagrams_to_a_stopped_peer_complete),
 		PAIR_TEST(datagrams_to_a_stopped_peer_hold_up_none_to_another),
 		PAIR_TEST(a_stopped_peer_ties_up_few_descriptors_however_many_come_and_go),
+		PAIR_TEST(
+			datagrams_kept_for_a_slow_peer_arrive_or_are_counted_when_their_sender_exits),
 		PAIR_TEST(a_peer_that_executes_another_program_is_gone),
 		PAIR_TEST(work_that_waits_for_a_peer_fails_when_it_is_killed),
 		PAIR_TEST(a_sleeper_learns_that_its_peer_was_killed),
