@@ -55,7 +55,7 @@ static struct link *link_of(struct adapter *adapter, const struct tap_passage *p
 {
 	if (passage->link_id)
 		return shm_find_link(&adapter->shm, passage->link_id);
-	if (!passage->is_on_wire || !udp_port_is_open(&adapter->udp))
+	if (!passage->is_on_wire)
 		return NULL;
 	return udp_link_to(&adapter->udp,
 			   passage->is_received ? &passage->source : &passage->to.dgid);

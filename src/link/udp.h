@@ -32,7 +32,7 @@ static inline bool udp_port_is_open(const struct udp_port *port)
 	return port->hca;
 }
 
-/* The link to a host or group, or NULL without memory. */
+/* The link to a host or group, or NULL without memory or an open port. */
 struct link *udp_link_to(struct udp_port *port, const struct gid *gid);
 /* Frees the links that no QP is using. */
 void udp_prune_links(struct udp_port *port);

@@ -105,6 +105,9 @@ static struct link *find_link(const struct udp_port *port, const struct gid *gid
 
 struct link *udp_link_to(struct udp_port *port, const struct gid *gid)
 {
+	if (!udp_port_is_open(port))
+		return NULL;
+
 	struct link *known = find_link(port, gid);
 	struct udp_link *added = known ? NULL : malloc(sizeof *added);
 
