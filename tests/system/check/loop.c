@@ -24,23 +24,20 @@ struct rdma_cm_event *take_event(struct rdma_event_channel *events, enum rdma_cm
 	return event;
 }
 
-static struct ibv_cq *create_cq(const struct end *end, int cqe, bool stamps)
-{
-	struct ibv_cq_init_attr_ex attr = { .cqe = (uint32_t)cqe,
-					    .channel = end->channel,
-					    .wc_flags = IBV_WC_EX_WITH_COMPLETION_TIMESTAMP };
-
-	return stamps ? ibv_cq_ex_to_cq(ibv_create_cq_ex(end->id->verbs, &attr))
-		      : ibv_create_cq(end->id->verbs, cqe, NULL, end->channel, 0);
-}
-
 static void open_queues(struct end *end, int cqe, bool stamps)
 {
 	struct ibv_qp_init_attr pair = { .cap = { LOOP_DEPTH, LOOP_DEPTH, 1, 1, 0 },
 					 .qp_type = IBV_QPT_RC };
 
 	must((end->channel = ibv_create_comp_channel(end->id->verbs)), "channel");
-	must((end->cq = create_cq(end, cqe ? cqe : PLENTY, stamps)), "CQ");
+
+	struct ibv_cq_init_attr_ex stamped = { .cqe = PLENTY,
+					       .channel = end->channel,
+					       .wc_flags = IBV_WC_EX_WITH_COMPLETION_TIMESTAMP };
+
+	end->cq = stamps ? ibv_cq_ex_to_cq(ibv_create_cq_ex(end->id->verbs, &stamped))
+			 : ibv_create_cq(end->id->verbs, cqe ? cqe : PLENTY, NULL, end->channel, 0);
+	must(end->cq, "CQ");
 	pair.send_cq = pair.recv_cq = end->cq;
 	must(!rdma_create_qp(end->id, NULL, &pair), "QP");
 	end->memory =
