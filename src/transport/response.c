@@ -26,6 +26,14 @@ static void set_pending(struct qp *qp, struct response *response, bool pending)
 	qp->gate->owes_response = responder->pending_responses != 0;
 }
 
+/* A peer that keeps to its limit asks anew only when it has the answers to all but its latest. */
+COLD static void drop_needless_repeats(struct qp *qp)
+{
+	for (uint32_t age = 0; age + MAX_OF(qp->attr.max_dest_rd_atomic, 1U) <= ring_size(); age++)
+		if (!response_at(&qp->responder, age)->unsent)
+			set_pending(qp, response_at(&qp->responder, age), false);
+}
+
 struct response *response_add(struct qp *qp, enum train_op op, uint32_t psn, uint32_t packets)
 {
 	struct responder *responder = &qp->responder;
@@ -33,6 +41,8 @@ struct response *response_add(struct qp *qp, enum train_op op, uint32_t psn, uin
 
 	/* The peer has had its answer to that one, so this can only be a needless repeat. */
 	set_pending(qp, response, false);
+	if (responder->pending_responses >= qp->attr.max_dest_rd_atomic)
+		drop_needless_repeats(qp);
 	if (responder->pending_responses >= qp->attr.max_dest_rd_atomic)
 		return NULL;
 	responder->next_response = (uint8_t)((responder->next_response + 1U) % ring_size());
@@ -124,6 +134,7 @@ static bool send_atomic_response(struct qp *qp, struct response *response)
 	train.msn = response->msn;
 	if (!qp_transmit(qp, &train, &(struct span){ 0 }))
 		return false;
+	response->unsent = 0;
 	set_pending(qp, response, false);
 	return true;
 }

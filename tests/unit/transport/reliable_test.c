@@ -138,6 +138,45 @@ static void a_read_that_is_repeated_and_loses_its_key_midway_gets_its_error(void
 	assert_int_equal(wire->b.last_event, IBV_EVENT_QP_ACCESS_ERR);
 }
 
+static void a_repeat_that_waits_for_room_takes_no_resource_from_a_new_request(void **state)
+{
+	static const enum ibv_wr_opcode opcodes[] = { IBV_WR_RDMA_READ,
+						      IBV_WR_ATOMIC_FETCH_AND_ADD };
+	struct wire *wire = *state;
+
+	wire->a.qp->attr.max_rd_atomic = wire->b.qp->attr.max_dest_rd_atomic = 1;
+	for (size_t i = 0; i < ARRAY_SIZE(opcodes); i++) {
+		post_send(&wire->a, opcodes[i], 0, 0, 8);
+		post_send(&wire->a, opcodes[i], 8, 8, 8);
+
+		struct packet request = wire_pass(&wire->a);
+
+		for (int copy = 0; copy < WIRE_CAPACITY; copy++)
+			wire_deliver(&wire->b, &request);
+		wire_deliver(&wire->a, &wire->b.sent[0]);
+		assert_int_equal(wire->b.qp->responder.pending_responses, 1);
+		wire_pass(&wire->a);
+		wire_run(wire);
+		expect_completion(&wire->a, IBV_WC_SUCCESS);
+		expect_completion(&wire->a, IBV_WC_SUCCESS);
+	}
+}
+
+static void more_reads_than_the_responder_has_resources_for_are_refused(void **state)
+{
+	struct wire *wire = *state;
+
+	wire->b.qp->attr.max_dest_rd_atomic = 1;
+	wire->b.qp->max_payload = 1024;
+	post_send(&wire->a, IBV_WR_RDMA_READ, 0, 0, (WIRE_CAPACITY + 1) * 1024);
+	post_send(&wire->a, IBV_WR_RDMA_READ, 0, 0, 8);
+	wire_pass(&wire->a);
+	wire_pass(&wire->a);
+	wire_run(wire);
+	expect_completion(&wire->a, IBV_WC_SUCCESS);
+	expect_completion(&wire->a, IBV_WC_REM_INV_REQ_ERR);
+}
+
 static void what_the_peer_has_taken_is_counted_though_the_qp_ends_before_the_ack(void **state)
 {
 	struct wire *wire = *state;
@@ -307,6 +346,8 @@ int main(void)
 		ON_A_WIRE(a_late_repeat_of_a_read_is_dropped_once_its_key_has_gone),
 		ON_A_WIRE(a_read_that_is_repeated_and_loses_its_key_midway_gets_its_error),
 		ON_A_WIRE(what_the_peer_has_taken_is_counted_though_the_qp_ends_before_the_ack),
+		ON_A_WIRE(a_repeat_that_waits_for_room_takes_no_resource_from_a_new_request),
+		ON_A_WIRE(more_reads_than_the_responder_has_resources_for_are_refused),
 		ON_A_WIRE(a_repeated_atomic_gets_the_saved_result),
 		ON_A_WIRE(an_ack_does_not_complete_a_read_whose_data_was_lost),
 		ON_A_WIRE(rnr_waits_last_as_long_as_the_code_says),
