@@ -46,31 +46,35 @@ void probe_ends(enum health health, const char *remedy, const char *format, ...)
 	_exit(EXIT_PROBED + (int)health);
 }
 
-static char *line_after(const char *output, const char *mark)
+static const char *text_after(const char *output, const char *mark)
 {
 	const char *start = strstr(output, mark);
 
-	if (!start)
-		return NULL;
-	start += strlen(mark);
-	return format_text("%.*s", (int)strcspn(start, "\n"), start);
+	return start ? start + strlen(mark) : NULL;
+}
+
+static char *first_line(const char *text)
+{
+	return format_text("%.*s", (int)strcspn(text, "\n"), text);
 }
 
 static struct result read_result(const struct probe *probe, int status, const char *output)
 {
 	struct result result = { .health = probe->essential ? HEALTH_FAILED : HEALTH_LIMITED };
 	int health = WIFEXITED(status) ? WEXITSTATUS(status) - EXIT_PROBED : -1;
+	const char *finding = text_after(output, FINDING_MARK);
+	const char *remedy = text_after(output, REMEDY_MARK);
 
-	if (health >= HEALTH_OK && health <= HEALTH_FAILED && strstr(output, FINDING_MARK))
-		return (struct result){ health, line_after(output, FINDING_MARK),
-					line_after(output, REMEDY_MARK) };
+	if (health >= HEALTH_OK && health <= HEALTH_FAILED && finding)
+		return (struct result){ health, first_line(finding),
+					remedy ? first_line(remedy) : NULL };
 	if (WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM)
 		result.finding = format_text("no result after %d s", PROBE_LIMIT_S);
 	else if (WIFSIGNALED(status))
 		result.finding =
 			format_text("the probe was killed: %s", strsignal(WTERMSIG(status)));
 	else
-		result.finding = line_after(output, strstr(output, "nohca: ") ? "nohca: " : "");
+		result.finding = first_line(text_after(output, "nohca: ") ?: output);
 	return result;
 }
 
