@@ -25,4 +25,8 @@ if(NOHCA_SANITIZE)
 	add_compile_options(-fsanitize=${NOHCA_SANITIZE} -fno-sanitize-recover=all
 			    -fno-omit-frame-pointer)
 	add_link_options(-fsanitize=${NOHCA_SANITIZE})
+	# Our fences order memory between processes, which ThreadSanitizer does not follow anyway.
+	if(NOHCA_SANITIZE MATCHES thread AND CMAKE_C_COMPILER_ID STREQUAL GNU)
+		add_compile_options(-Wno-tsan)
+	endif()
 endif()
