@@ -51,7 +51,7 @@ conformance:
 fuzz: DURATION ?= 600
 fuzz:
 	@scripts/setup build test fuzz
-	@cmake -S . -B $(BUILD)-fuzz --log-level=WARNING -DCMAKE_C_COMPILER=clang \
+	@CC=clang cmake -S . -B $(BUILD)-fuzz --log-level=WARNING \
 		-DNOHCA_SANITIZE=address,undefined,fuzzer-no-link $(CMAKE_FLAGS) >/dev/null
 	@cmake --build $(BUILD)-fuzz --parallel $(JOBS) --target fuzz_targets
 	@tests/fuzz/run $(BUILD)-fuzz '$(DURATION)' '$(JOBS)' '$(ONLY)'
