@@ -105,6 +105,9 @@ MUST_USE int ib_cm_reject(struct ib_cm_conn *conn, uint16_t reason, struct ib_cm
 /* Sends a DREQ, or the DREP that is owed. */
 MUST_USE int ib_cm_disconnect(struct ib_cm_conn *conn, struct ib_cm_data data);
 
+bool ib_cm_owes_rtu(const struct ib_cm_conn *conn);
+bool ib_cm_may_disconnect(const struct ib_cm_conn *conn);
+
 /* Takes IBV_EVENT_COMM_EST (-EISCONN if that is no news) and IBV_EVENT_PATH_MIG. */
 MUST_USE int ib_cm_notify(struct ib_cm_conn *conn, enum ibv_event_type event);
 

@@ -61,11 +61,15 @@ struct cm_event {
 	uint32_t membership; /* MULTICAST_JOIN and _ERROR: the handle given to cm_id_join() */
 };
 
+/* The call that would succeed, given memory, even if it crosses a message from the peer. */
+enum cm_sure_call { CM_SURE_OF_NOTHING, CM_SURE_TO_ESTABLISH, CM_SURE_TO_DISCONNECT };
+
 /* What a program may ask about an id. It changes only in a call on the id or with an event. */
 struct cm_snapshot {
 	struct cm_address source, destination;
 	uint64_t guid; /* of the adapter; 0 while the id has none */
 	uint32_t adapter_index;
+	uint8_t sure; /* enum cm_sure_call */
 	bool has_path;
 	struct cm_path path; /* even without one, its GIDs and P_Key are filled in when known */
 	/* By IBV_QPS_INIT, _RTR and _RTS. A qp_attr_mask of 0 means that asking gives EINVAL. */

@@ -109,6 +109,9 @@ static void take_snapshot(struct cm_update *update, const struct entry *entry)
 	update->key = entry->key;
 	update->version = ++last_version;
 	cm_id_snapshot(entry->id, &update->snapshot);
+	/* A rule must strike, and a capture show the message, before the program goes on. */
+	if (tap_is_on())
+		update->snapshot.sure = CM_SURE_OF_NOTHING;
 }
 
 static void notify(const struct entry *entry, uint64_t listener_key, const struct cm_event *event)
@@ -277,6 +280,8 @@ void cm_ids_on_command(struct client *client, struct control_message *message)
 
 	if (replies)
 		client_reply(client, &CONTROL_MESSAGE(CM_CALL, &reply.update, .status = status));
+	else if (status == -ENOMEM)
+		client_drop(client); /* it would wait for ever for the event */
 }
 
 void cm_ids_client_gone(struct client *client)

@@ -101,8 +101,29 @@ int cm_client_migrate(struct cm_channel *channel, uint32_t handle)
 	return leave(status < 0 ? status : record->events_taken);
 }
 
+/* Spares the round trip of a call that cannot be refused, and changes the snapshot as it would. */
+static bool post_if_sure(struct cm_record *record, enum cm_operation operation)
+{
+	struct cm_snapshot *snapshot = &record->snapshot;
+
+	if (cm_session_is_lost())
+		return false;
+	if (operation == CM_DO_ESTABLISH && snapshot->sure == CM_SURE_TO_ESTABLISH)
+		snapshot->sure = CM_SURE_TO_DISCONNECT;
+	else if (operation == CM_DO_DISCONNECT && snapshot->sure == CM_SURE_TO_DISCONNECT)
+		snapshot->init.qp_attr_mask = snapshot->rtr.qp_attr_mask =
+			snapshot->rts.qp_attr_mask = 0;
+	else
+		return false;
+	cm_session_post(record, operation);
+	return true;
+}
+
 static int call(struct cm_record *record, struct cm_command *command)
 {
+	if (post_if_sure(record, command->operation))
+		return 0;
+
 	int status = record->native ? -EAFNOSUPPORT : cm_session_call(record, command);
 	enum cm_operation operation = command->operation;
 

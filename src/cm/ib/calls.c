@@ -140,6 +140,16 @@ int ib_cm_disconnect(struct ib_cm_conn *conn, struct ib_cm_data data)
 		    conn->state == IB_CM_DREQ_RCVD ? CM_MAD_DREP : CM_MAD_DREQ, data);
 }
 
+bool ib_cm_owes_rtu(const struct ib_cm_conn *conn)
+{
+	return ib_cm_table[conn->state][IB_CM_ON_ESTABLISH].action_name;
+}
+
+bool ib_cm_may_disconnect(const struct ib_cm_conn *conn)
+{
+	return ib_cm_table[conn->state][IB_CM_ON_DISCONNECT].action_name;
+}
+
 int ib_cm_notify(struct ib_cm_conn *conn, enum ibv_event_type event)
 {
 	bool established =

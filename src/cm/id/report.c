@@ -9,6 +9,15 @@ static void fill_qp_attr(const struct cm_id *id, enum ibv_qp_state state,
 		attr->timeout = cm_scale_qp_timeout(id->node, id->options.ack_timeout);
 }
 
+static enum cm_sure_call sure_call(const struct cm_id *id)
+{
+	if (!id->conn)
+		return CM_SURE_OF_NOTHING;
+	if (id->state == CM_ID_DISCONNECT || ib_cm_may_disconnect(id->conn))
+		return CM_SURE_TO_DISCONNECT;
+	return ib_cm_owes_rtu(id->conn) ? CM_SURE_TO_ESTABLISH : CM_SURE_OF_NOTHING;
+}
+
 void cm_id_snapshot(const struct cm_id *id, struct cm_snapshot *snapshot)
 {
 	memset(snapshot, 0, sizeof *snapshot);
@@ -18,6 +27,7 @@ void cm_id_snapshot(const struct cm_id *id, struct cm_snapshot *snapshot)
 		return;
 	snapshot->guid = id->adapter->info->guid;
 	snapshot->adapter_index = id->adapter->info->index;
+	snapshot->sure = sure_call(id);
 	snapshot->has_path = id->has_path;
 	snapshot->path = id->path;
 	fill_qp_attr(id, IBV_QPS_INIT, &snapshot->init);

@@ -399,10 +399,38 @@ static void ten_thousand_connections_need_no_descriptors(void **state)
 	pair_close(&pair);
 }
 
+/* Neither call waits for the daemon, so the library must know what they lead to. */
+static void establishing_and_disconnecting_take_effect_at_once(void **state)
+{
+	struct pair pair = pair_open(LOOPBACK);
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_RTS };
+	int mask;
+
+	(void)state;
+	rdma_destroy_qp(pair.client);
+	expect_ok(rdma_connect(pair.client, fresh_param()));
+	pair.server = expect_request(pair.server_channel);
+	expect_ok(rdma_accept(pair.server, fresh_param()));
+	expect_event(pair.client_channel, RDMA_CM_EVENT_CONNECT_RESPONSE, 0);
+	expect_ok(rdma_establish(pair.client));
+	expect_ok(rdma_init_qp_attr(pair.client, &attr, &mask));
+	expect_ok(rdma_disconnect(pair.client));
+	expect_errno(rdma_init_qp_attr(pair.client, &attr, &mask), EINVAL);
+	expect_ok(rdma_disconnect(pair.client));
+	expect_errno(rdma_establish(pair.client), EINVAL);
+
+	expect_event(pair.server_channel, RDMA_CM_EVENT_ESTABLISHED, 0);
+	expect_event(pair.server_channel, RDMA_CM_EVENT_DISCONNECTED, 0);
+	expect_ok(rdma_disconnect(pair.server));
+	expect_event(pair.client_channel, RDMA_CM_EVENT_DISCONNECTED, 0);
+	pair_close(&pair);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(connects_over_ipv4_and_ipv6),
+		cmocka_unit_test(establishing_and_disconnecting_take_effect_at_once),
 		cmocka_unit_test(private_data_arrives_as_the_whole_field),
 		cmocka_unit_test(nobody_listening_differs_from_a_refusal),
 		cmocka_unit_test(accepting_fails_once_the_client_has_given_up),
