@@ -232,6 +232,9 @@ void slot_sockets_take_back(struct slot_sockets *sockets, uint32_t slot)
 int slot_sockets_set_membership(struct slot_sockets *sockets, uint32_t slot,
 				const struct gid *group, bool is_member)
 {
+	/* An iWARP node's slots have none. */
+	if (slot >= sockets->count)
+		return 0;
 	return udp_socket_set_membership(sockets->slots[slot].watch.fd, group,
 					 sockets->node->id.device.netdev, is_member);
 }

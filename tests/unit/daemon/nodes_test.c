@@ -2,6 +2,7 @@
 #include <endian.h>
 #include <errno.h>
 
+#include "daemon/slot_sockets.h"
 #include "rig.h"
 
 enum { SETTLED_MS = 500 };
@@ -197,9 +198,18 @@ static void the_source_leads_back(void **state)
 	assert_int_equal(node_return_index(bare, a, 1), 0);
 }
 
+static void a_slot_without_a_socket_has_no_group_to_join(void **state)
+{
+	static struct slot_sockets none;
+
+	(void)state;
+	assert_int_equal(slot_sockets_set_membership(&none, 1, ip("239.0.0.1"), true), 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_slot_without_a_socket_has_no_group_to_join),
 		RIG_TEST(gid_0_is_link_local_and_gid_1_is_ipv4),
 		RIG_TEST(each_namespace_has_one_default_node),
 		RIG_TEST(further_nodes_get_the_next_free_loopback_address),

@@ -1,4 +1,5 @@
 /* Batches through real sockets, on the loopback interface of a network namespace of our own. */
+#include "link/udp.h"
 #include "link/udp_io.h"
 
 #include <linux/filter.h>
@@ -178,10 +179,19 @@ static void strays_in_a_joined_datagram_reach_their_process(void **state)
 	assert_int_equal(processes[1].psns[1], 3);
 }
 
+static void a_port_that_is_not_open_has_no_links(void **state)
+{
+	struct udp_port closed = { 0 };
+
+	(void)state;
+	assert_null(udp_link_to(&closed, &(struct gid){ .raw[15] = 1 }));
+}
+
 int main(void)
 {
 #define ON_LOOPBACK(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_port_that_is_not_open_has_no_links),
 		ON_LOOPBACK(packets_of_any_size_arrive_in_order_at_their_own_process),
 		ON_LOOPBACK(strays_in_a_joined_datagram_reach_their_process),
 	};
