@@ -2,17 +2,11 @@
  * Direct placement: the initiator carries out a write or read itself, so that the target need not
  * run. It is only a short cut. Whenever it is in doubt, or fails part way, the whole request goes
  * by the link, and the responder gives the answer.
- *
- * A stream of large requests is quicker by the link, where both CPUs copy at once. So after a
- * streak of them, if the peer is running, one is left to the link. The rest follow it until the
- * queue runs empty.
  */
 #include "transport/requester.h"
 
 /* Leaves half of the responder's window to the request that follows. */
 enum { MAX_UNREPORTED_PACKETS = PSN_HALF / 2 };
-
-enum { LARGE_REQUEST = 16 << 10, STREAK_TO_ASK = 2 << 20, STREAK_TO_LEAVE = 4 << 20 };
 
 const struct gate *placement_peer_gate(const struct qp *qp)
 {
@@ -88,40 +82,6 @@ static bool place_piece(struct qp *qp, const struct send_wqe *wqe, uint32_t offs
 	return false;
 }
 
-/* A streak lasts while the program posts without waiting for what it posted before. */
-static void extend_streak(struct qp *qp, const struct send_wqe *wqe)
-{
-	struct requester *requester = &qp->requester;
-	uint32_t before = requester->streak;
-
-	if (wqe->length < LARGE_REQUEST ||
-	    ((wqe->flags & IBV_SEND_SIGNALED) && !qp->send_cq->count)) {
-		requester->streak = 0;
-		return;
-	}
-	requester->streak = MIN_OF(before + wqe->length, STREAK_TO_LEAVE);
-	if (before >= STREAK_TO_ASK || requester->streak < STREAK_TO_ASK)
-		return;
-
-	/* An empty report changes nothing, and only a peer that runs will read it. */
-	struct train train = qp_train(qp, TRAIN_PLACED,
-				      psn_add(requester->next_psn, -requester->placed_packets));
-
-	if (qp->link->ops->send(qp->link, &qp->path, &train, &(struct span){ 0 }))
-		requester->link_position = qp->link->sent;
-	else
-		requester->streak = 0;
-}
-
-static bool streak_ends(struct qp *qp)
-{
-	if (qp->requester.streak < STREAK_TO_LEAVE ||
-	    qp->link->ops->is_unread(qp->link, qp->requester.link_position))
-		return false;
-	qp->requester.streak = 0;
-	return true;
-}
-
 bool placement_try(struct qp *qp, const struct send_wqe *wqe)
 {
 	struct requester *requester = &qp->requester;
@@ -130,9 +90,8 @@ bool placement_try(struct qp *qp, const struct send_wqe *wqe)
 
 	requester->placed_offset = 0;
 	if (!qp->link || !qp->link->may_place || hca_is_tapped(qp->hca, TAP_TRAFFIC) ||
-	    requester->cursor != qp->sq.oldest ||
+	    (!offset && streak_takes_link(qp, wqe)) || requester->cursor != qp->sq.oldest ||
 	    requester->placed_packets + wqe->packets > MAX_UNREPORTED_PACKETS ||
-	    (!offset && wqe->length >= LARGE_REQUEST && streak_ends(qp)) ||
 	    !place_piece(qp, wqe, offset, length))
 		return false;
 
@@ -144,7 +103,7 @@ bool placement_try(struct qp *qp, const struct send_wqe *wqe)
 	if (qp->hca->subnet)
 		meter_placement(qp->hca, &qp->path, wqe->opcode == IBV_WR_RDMA_WRITE, wqe->length,
 				wqe->packets);
-	extend_streak(qp, wqe);
+	streak_note_placed(qp, wqe);
 	requester->placed_packets += wqe->packets;
 	requester->has_placed = true;
 	requester_finish_unanswered(qp, wqe->packets);

@@ -1,13 +1,15 @@
 /*
- * A queue pair. Its requester sends what is posted (requester.c, placement.c, datagram.c), its
- * completer matches what comes back (completer.c), and its responder serves the peer (responder.c,
- * response.c). qp_modify.c has the state machine. An iWARP QP has rdmap/stream.h in their place.
+ * A queue pair. Its requester sends what is posted (requester.c, placement.c, streak.c,
+ * datagram.c), its completer matches what comes back (completer.c), and its responder serves the
+ * peer (responder.c, response.c). qp_modify.c has the state machine. An iWARP QP has rdmap/stream.h
+ * in their place.
  */
 #pragma once
 
 #include "transport/cq.h"
 #include "transport/recv_queue.h"
 #include "transport/send_queue.h"
+#include "transport/streak.h"
 
 struct requester {
 	uint32_t cursor;	 /* the request to transmit next; it goes back to retry */
@@ -16,9 +18,9 @@ struct requester {
 	uint32_t unacked_psn;	 /* the first that has not been acknowledged */
 	uint32_t placed_packets; /* PSNs used up by direct placement, unknown to the peer so far */
 	uint32_t placed_offset;	 /* how much of the oldest request has been placed directly */
-	uint32_t streak;	 /* bytes of large requests that were placed back to back */
 	uint32_t link_position;	 /* link->sent after our latest request */
 	uint32_t srq_number;	 /* XRC: of an SRQ in the process that the link leads to, or 0 */
+	struct streak streak;
 	uint8_t fetches; /* read and atomic trains before the cursor that await their answer */
 	uint8_t retries, rnr_retries; /* used since the last progress */
 	bool went_back;		      /* and no progress since, so a further gap is no news */

@@ -133,6 +133,35 @@ TEST(a_stream_keeps_its_order_as_it_changes_between_placement_and_the_link)
 	stream(IBV_WR_RDMA_READ);
 }
 
+/* In one list, so that they are back to back. Each write goes over part of the one before. */
+TEST(so_does_a_stream_of_small_requests)
+{
+	enum { COUNT = 1000, LENGTH = 24, STEP = 8, READ_AT = COUNT * LENGTH };
+	static struct work works[COUNT];
+
+	near->init.cap.max_send_wr = COUNT;
+	connect_pair(IBV_QPT_RC);
+	for (int round = 0; round < STREAM_ROUNDS; round++) {
+		refill(near, 0, READ_AT);
+		for (size_t i = 0; i < COUNT; i++) {
+			bool reads = i % 5 == 4;
+			size_t here = i * LENGTH + (reads ? READ_AT : 0), there = i * STEP;
+
+			works[i] = work_of(near, reads ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE, here,
+					   reads ? STEP : LENGTH);
+			aim(&works[i], far->address + there, far->whole.rkey);
+			if (reads)
+				note_copy(near, here, far, there, STEP);
+			else
+				note_copy(far, there, near, here, LENGTH);
+		}
+		assert_ok(post_works(near, near->qp, works, COUNT));
+		for (size_t i = 0; i < COUNT; i++)
+			expect_done(near, &works[i]);
+		check_memory();
+	}
+}
+
 TEST(a_stream_to_a_stopped_peer_is_placed_to_its_end)
 {
 	uint8_t byte;
@@ -615,6 +644,7 @@ int main(int argc, char **argv)
 		PAIR_TEST(the_last_byte_of_a_write_lands_last),
 		PAIR_TEST(a_stopped_peer_is_waited_for),
 		PAIR_TEST(a_stream_keeps_its_order_as_it_changes_between_placement_and_the_link),
+		PAIR_TEST(so_does_a_stream_of_small_requests),
 		PAIR_TEST(a_stream_to_a_stopped_peer_is_placed_to_its_end),
 		PAIR_TEST(datagrams_to_a_stopped_peer_complete),
 		PAIR_TEST(datagrams_to_a_stopped_peer_hold_up_none_to_another),
