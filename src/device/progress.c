@@ -15,6 +15,7 @@
 #include <limits.h>
 
 #include "device/adapter_internal.h"
+#include "transport/requester.h"
 
 enum {
 	/* A program that waits for events also polls, but only a few times after each. */
@@ -27,6 +28,7 @@ enum {
 	/* A poll that asks the socket takes about as long as this many that do not. */
 	SOCKET_POLL_WEIGHT = 16,
 	MAX_SLEEPS_UNWATCHED = 1023,
+	MAX_TURNS_FOR_ANSWERS = 8, /* which empty a full ring */
 };
 
 /* Long enough for a sleeping peer to wake and answer. */
@@ -65,6 +67,17 @@ bool adapter_drive(struct adapter *adapter)
 	bool moved = drive_shared_memory(adapter);
 
 	return drive_network(adapter) || moved;
+}
+
+/* In this order, since a peer sends its last ACK before it takes back what it has published. */
+void adapter_take_answers(struct adapter *adapter, struct qp *qp)
+{
+	if (adapter->lost || qp_is_iwarp(qp) || qp->sq.oldest == qp->sq.started)
+		return;
+	completer_collect_published_ack(qp);
+	for (int turn = 0; turn < MAX_TURNS_FOR_ANSWERS && qp->sq.oldest != qp->sq.started; turn++)
+		if (!adapter_drive(adapter))
+			break;
 }
 
 void progress_run_timers(struct adapter *adapter, uint64_t now)

@@ -16,6 +16,8 @@ static int destroy_qp(struct handle *handle, bool forced)
 
 	if (forced)
 		multicast_detach_all(face->qp);
+	else
+		adapter_take_answers(handle->adapter, face->qp);
 
 	int error = qp_destroy(face->qp);
 

@@ -459,6 +459,35 @@ TEST(a_send_succeeds_though_its_receiver_exits_at_once)
 	note_copy(far, 0, near, 0, 8);
 }
 
+/* A program that has just polled is not driven for a while, so the ACK still waits for it. */
+TEST(a_send_that_was_acknowledged_is_counted_though_both_qps_end_at_once)
+{
+	enum { ROUNDS = 20, POLLING_MS = 3 };
+	struct ibv_wc wc;
+
+	if (are_on_two_hosts())
+		skip(); /* there the ACK may be on its way */
+
+	static const char sent[] = "[.nodes[].counters.sent_messages] | add";
+	long before = status_figure(sent);
+
+	for (int round = 0; round < ROUNDS; round++) {
+		connect_pair(IBV_QPT_RC);
+
+		struct work send = work_of(near, IBV_WR_SEND, 0, 0);
+		uint64_t id = post_receive(far, 0, 0);
+
+		for (uint64_t end = clock_ms() + POLLING_MS; clock_ms() < end;)
+			assert_int_equal(ibv_poll_cq(near->send_cq, 1, &wc), 0);
+		post(near, &send);
+		expect_received(far, id, 0);
+		assert_ok(side_modify(far, IBV_QPS_RESET, 0));
+		side_destroy_qp(near);
+		side_destroy_qp(far);
+	}
+	assert_int_equal(status_figure(sent) - before, ROUNDS);
+}
+
 static void expect_unharmed_by(pid_t child)
 {
 	int status;
@@ -656,6 +685,7 @@ int main(int argc, char **argv)
 		PAIR_TEST(a_sleeper_learns_that_its_peer_was_killed),
 		PAIR_TEST(work_for_a_killed_peer_fails),
 		PAIR_TEST(a_send_succeeds_though_its_receiver_exits_at_once),
+		PAIR_TEST(a_send_that_was_acknowledged_is_counted_though_both_qps_end_at_once),
 		PAIR_TEST(a_child_opens_the_device_anew_and_its_exit_harms_nothing),
 		PAIR_TEST(a_child_that_destroys_what_it_inherited_harms_nothing),
 		PAIR_TEST(closing_the_device_ends_its_qps),
