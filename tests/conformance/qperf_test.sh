@@ -10,8 +10,11 @@ need qperf
 readonly rc_tests=(rc_lat rc_bw rc_bi_bw rc_rdma_{read,write}_{lat,bw} rc_rdma_write_poll_lat
 	{rc_{fetch_add,compare_swap}_mr,ver_rc_{fetch_add,compare_swap}})
 
-has_moved() {
-	(($(bytes_moved) >= $1))
+# Counted where they arrive. With -cm1 qperf's server ends by destroying a QP that is NULL, and may
+# crash before its last send has completed.
+bytes_delivered() {
+	nohca status --device "$DEVICE" --json |
+		jq -e '[.nodes[].counters | .received_bytes + .served_bytes + .directly_placed_bytes] | add'
 }
 
 # qperf_test TEST OPTION...: the payload is what qperf counts as both sent and received. Either may be
@@ -19,7 +22,7 @@ has_moved() {
 qperf_test() {
 	local before payload
 
-	before=$(bytes_moved)
+	before=$(bytes_delivered)
 	expect_status 0 "${run[@]}" qperf "$address" --time 1 --unify_units --unify_nodes --verbose_more_stat "${@:2}" "$1"
 	expect_no_match out.log 'failed|mismatch|error'
 	expect_equal "$(<err.log)" ''
@@ -27,8 +30,7 @@ qperf_test() {
 		END { printf "%.0f", sent < got ? sent : got }' out.log)
 	echo "$DEVICE: qperf $*: counted $payload bytes"
 	((payload > 0)) || fail "$1 moved nothing"
-	# The server may have yet to take its last completion.
-	wait_until has_moved $((before + payload))
+	(($(bytes_delivered) - before >= payload)) || fail "$1 did not move all that through nohca"
 }
 
 # qperf_tests OPTIONS TEST...
