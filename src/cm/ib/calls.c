@@ -142,12 +142,12 @@ int ib_cm_disconnect(struct ib_cm_conn *conn, struct ib_cm_data data)
 
 bool ib_cm_owes_rtu(const struct ib_cm_conn *conn)
 {
-	return ib_cm_table[conn->state][IB_CM_ON_ESTABLISH].action_name;
+	return ib_cm_state_takes(conn->state, IB_CM_ON_ESTABLISH);
 }
 
 bool ib_cm_may_disconnect(const struct ib_cm_conn *conn)
 {
-	return ib_cm_table[conn->state][IB_CM_ON_DISCONNECT].action_name;
+	return ib_cm_state_takes(conn->state, IB_CM_ON_DISCONNECT);
 }
 
 int ib_cm_notify(struct ib_cm_conn *conn, enum ibv_event_type event)

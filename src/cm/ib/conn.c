@@ -144,7 +144,7 @@ int ib_cm_step(struct ib_cm_conn *conn, enum ib_cm_input input, const struct cm_
 	const struct ib_cm_cell *cell = &ib_cm_table[conn->state][input];
 	struct ref self = { 0 };
 
-	if (!cell->action_name)
+	if (!ib_cm_state_takes(conn->state, input))
 		return -EINVAL;
 	object_hold(&self, &conn->object, NULL, "a step");
 
@@ -161,7 +161,7 @@ int ib_cm_step(struct ib_cm_conn *conn, enum ib_cm_input input, const struct cm_
 
 void ib_cm_step_if_able(struct ib_cm_conn *conn, enum ib_cm_input input, const struct cm_mad *mad)
 {
-	if (ib_cm_table[conn->state][input].action_name)
+	if (ib_cm_state_takes(conn->state, input))
 		step_surely(conn, input, mad);
 }
 

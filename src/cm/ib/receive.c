@@ -102,7 +102,7 @@ static enum ib_cm_input classify(const struct ib_cm_conn *conn, const struct cm_
 static bool screen_rep(struct ib_cm_conn *conn, const struct mad_peer *peer,
 		       const struct cm_mad *rep)
 {
-	bool awaited = ib_cm_table[conn->state][IB_CM_ON_REP].action_name != NULL;
+	bool awaited = ib_cm_state_takes(conn->state, IB_CM_ON_REP);
 	bool copy =
 		awaited ? ib_cm_find_remote(conn->node, rep->rep.qp.ca_guid, rep->local_id) != NULL
 			: conn->active && conn->remote_id;

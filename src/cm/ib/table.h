@@ -101,3 +101,8 @@ extern const struct ib_cm_cell ib_cm_table[IB_CM_STATES][IB_CM_INPUTS];
 extern const struct ib_cm_state_info ib_cm_states[IB_CM_STATES];
 extern const char *const ib_cm_input_names[IB_CM_INPUTS];
 extern const char *const ib_cm_event_names[IB_CM_EVENTS];
+
+static inline bool ib_cm_state_takes(enum ib_cm_state state, enum ib_cm_input input)
+{
+	return ib_cm_table[state][input].action_name;
+}

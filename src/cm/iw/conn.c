@@ -105,7 +105,7 @@ int iw_cm_step(struct iw_cm_conn *conn, enum iw_cm_input input, const struct iw_
 	const struct iw_cm_cell *cell = &iw_cm_table[conn->state][input];
 	struct ref self = { 0 };
 
-	if (!cell->action_name)
+	if (!iw_cm_state_takes(conn->state, input))
 		return -EINVAL;
 
 	int error = cell->action ? cell->action(conn, cause) : 0;

@@ -4,7 +4,7 @@
 /* The host may speak of a connection whose state has no use for it, which is only counted. */
 static void feed(struct iw_cm_conn *conn, enum iw_cm_input input, const struct iw_cm_cause *cause)
 {
-	if (!iw_cm_table[conn->state][input].action_name) {
+	if (!iw_cm_state_takes(conn->state, input)) {
 		cm_remark(conn->node, CM_COUNT_UNEXPECTED, iw_cm_input_names[input],
 			  conn->owner.tag);
 		return;
@@ -53,7 +53,7 @@ void iw_cm_receive(struct iw_cm_conn *conn, const struct mpa_frame *frame)
 	/* rdma_cm could show the program only a part of it. */
 	if (frame->private_size > sizeof conn->private_data) {
 		input = IW_CM_ON_RUBBISH;
-	} else if (iw_cm_table[conn->state][input].action_name) {
+	} else if (iw_cm_state_takes(conn->state, input)) {
 		conn->private_size = (uint8_t)frame->private_size;
 		if (frame->private_size)
 			memcpy(conn->private_data, frame->private_data, frame->private_size);

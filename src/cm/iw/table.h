@@ -97,3 +97,8 @@ extern const struct iw_cm_cell iw_cm_table[IW_CM_STATES][IW_CM_INPUTS];
 extern const struct iw_cm_state_info iw_cm_states[IW_CM_STATES];
 extern const char *const iw_cm_input_names[IW_CM_INPUTS];
 extern const char *const iw_cm_telling_names[IW_CM_TELLINGS];
+
+static inline bool iw_cm_state_takes(enum iw_cm_state state, enum iw_cm_input input)
+{
+	return iw_cm_table[state][input].action_name;
+}
