@@ -69,7 +69,7 @@ MUST_USE int adapter_open(const struct device_info *info, struct adapter **adapt
 /* Called as the process ends, and outside any adapter. */
 void adapters_send_what_is_owed(void);
 
-/* Before a QP is destroyed: a card would have completed the requests whose answers have come. */
+/* Before a QP stops: a card would have completed the requests whose answers have come. */
 void adapter_take_answers(struct adapter *adapter, struct qp *qp);
 
 void adapter_leave_unattended(struct adapter *adapter);

@@ -132,6 +132,9 @@ EXPORT int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_m
 	adapter_enter(face->handle.adapter);
 	/* A card would have dealt with what has arrived, in the state that the QP had then. */
 	adapter_drive(face->handle.adapter);
+	if ((attr_mask & IBV_QP_STATE) &&
+	    (attr->qp_state == IBV_QPS_RESET || attr->qp_state == IBV_QPS_ERR))
+		adapter_take_answers(face->handle.adapter, face->qp);
 	if (qp_is_iwarp(face->qp) && (attr_mask & IBV_QP_STATE) && attr->qp_state < IBV_QPS_RTS)
 		adapter_hear_of_streams(face->handle.adapter);
 
