@@ -249,18 +249,26 @@ static void a_port_without_connections_refuses_at_once(void **state)
 	pair_close(&pair);
 }
 
-static void an_id_without_a_qp_establishes_by_hand(void **state)
+/* The client has no QP, so it is for the program to establish. */
+static struct pair pair_with_response(void)
 {
 	struct pair pair = pair_open(LOOPBACK);
-	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_RTR };
-	int mask;
 
-	(void)state;
 	rdma_destroy_qp(pair.client);
 	expect_ok(rdma_connect(pair.client, fresh_param()));
 	pair.server = expect_request(pair.server_channel);
 	pair_accept(&pair);
 	expect_event(pair.client_channel, RDMA_CM_EVENT_CONNECT_RESPONSE, 0);
+	return pair;
+}
+
+static void an_id_without_a_qp_establishes_by_hand(void **state)
+{
+	struct pair pair = pair_with_response();
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_RTR };
+	int mask;
+
+	(void)state;
 	expect_ok(rdma_init_qp_attr(pair.client, &attr, &mask));
 	assert_true(mask & IBV_QP_DEST_QPN);
 	assert_int_equal(attr.dest_qp_num, pair.server->qp->qp_num);
@@ -402,16 +410,11 @@ static void ten_thousand_connections_need_no_descriptors(void **state)
 /* Neither call waits for the daemon, so the library must know what they lead to. */
 static void establishing_and_disconnecting_take_effect_at_once(void **state)
 {
-	struct pair pair = pair_open(LOOPBACK);
+	struct pair pair = pair_with_response();
 	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_RTS };
 	int mask;
 
 	(void)state;
-	rdma_destroy_qp(pair.client);
-	expect_ok(rdma_connect(pair.client, fresh_param()));
-	pair.server = expect_request(pair.server_channel);
-	expect_ok(rdma_accept(pair.server, fresh_param()));
-	expect_event(pair.client_channel, RDMA_CM_EVENT_CONNECT_RESPONSE, 0);
 	expect_ok(rdma_establish(pair.client));
 	expect_ok(rdma_init_qp_attr(pair.client, &attr, &mask));
 	expect_ok(rdma_disconnect(pair.client));
