@@ -17,35 +17,25 @@
 
 _Static_assert(sizeof(struct dirent) == sizeof(struct dirent64), "dirent and dirent64 are one");
 
-/* Of those folders, open at one time. Any more list what the host has. */
-enum { MAX_LISTINGS = 64 };
-
 static struct parent {
 	const char *path;
 	struct stat status;
 } parents[] = { { .path = "/sys/class" }, { .path = "/sys/class/misc" }, { .path = "/dev" } };
 
+/* They are reused and never freed, so that no lock is needed, which a fork could leave held. */
 static struct listing {
 	DIR *_Atomic hosts;
-	DIR *nodes;
+	DIR *_Atomic nodes; /* NULL in a free one */
 	const char *path;
-} listings[MAX_LISTINGS];
+	struct listing *next;
+} * _Atomic listings;
 
 static atomic_int listing_count;
 
-static DIR *begin(DIR *folder);
+static int begin(int fd, struct listing **listing);
+static void end(struct listing *listing);
 static struct dirent *next_entry(struct listing *listing, struct dirent *(*next)(DIR *));
 static struct listing *listing_of(const DIR *folder);
-
-HOOK(DIR *, opendir, (const char *path))
-{
-	return begin(NEXT(opendir)(ROUTE(AT_FDCWD, path).path));
-}
-
-HOOK(DIR *, fdopendir, (int fd))
-{
-	return begin(NEXT(fdopendir)(fd));
-}
 
 #define READ_HOOK(name)                                                                            \
 	HOOK(struct dirent *, name, (DIR * folder))                                                \
@@ -71,12 +61,42 @@ HOOK(int, closedir, (DIR * folder))
 {
 	struct listing *listing = listing_of(folder);
 
-	if (listing) {
-		NEXT(closedir)(listing->nodes);
-		listing_count--;
-		listing->hosts = NULL;
-	}
+	if (listing)
+		end(listing);
 	return NEXT(closedir)(folder);
+}
+
+HOOK(DIR *, opendir, (const char *path))
+{
+	DIR *folder = NEXT(opendir)(ROUTE(AT_FDCWD, path).path);
+	struct listing *listing = NULL;
+	int error = folder ? begin(dirfd(folder), &listing) : 0;
+
+	if (error) {
+		NEXT(closedir)(folder);
+		errno = -error;
+		return NULL;
+	}
+	if (listing)
+		listing->hosts = folder;
+	return folder;
+}
+
+/* Ours comes first, because a failure must leave `fd` open. */
+HOOK(DIR *, fdopendir, (int fd))
+{
+	struct listing *listing = NULL;
+
+	if (hook_result(begin(fd, &listing)))
+		return NULL;
+
+	DIR *folder = NEXT(fdopendir)(fd);
+
+	if (listing && folder)
+		listing->hosts = folder;
+	else if (listing)
+		end(listing);
+	return folder;
 }
 
 static void find_parents(void)
@@ -104,43 +124,72 @@ static const char *parent_at(int at, const char *path)
 	return found;
 }
 
-static __attribute__((noinline)) void add_listing(DIR *folder, const char *path)
+static struct listing *take_listing(DIR *nodes)
+{
+	struct listing *listing = listings;
+
+	while (listing && !atomic_compare_exchange_strong(&listing->nodes, &(DIR *){ NULL }, nodes))
+		listing = listing->next;
+	if (!listing && (listing = calloc(1, sizeof *listing))) {
+		listing->nodes = nodes;
+		listing->next = listings;
+		while (!atomic_compare_exchange_weak(&listings, &listing->next, listing))
+			;
+	}
+	return listing;
+}
+
+/* A node that has gone has no entries. A shortage is an error, since the list would be false. */
+static __attribute__((noinline)) int open_nodes_folder(const char *path, struct listing **listing)
 {
 	char in_node[2 * PATH_MAX];
-	int saved = errno;
+	int saved = errno, error = 0;
 
 	snprintf(in_node, sizeof in_node, "%s%s", place_of_process()->node_root, path);
 
 	DIR *nodes = NEXT(opendir)(in_node);
 
-	for (size_t i = 0; nodes && i < MAX_LISTINGS; i++) {
-		if (atomic_compare_exchange_strong(&listings[i].hosts, &(DIR *){ NULL }, folder)) {
-			listings[i].nodes = nodes;
-			listings[i].path = path;
-			listing_count++;
-			nodes = NULL;
-		}
-	}
-	if (nodes)
+	if (!nodes) {
+		error = errno == EMFILE || errno == ENFILE || errno == ENOMEM ? -errno : 0;
+	} else if ((*listing = take_listing(nodes))) {
+		(*listing)->path = path;
+		listing_count++;
+	} else {
 		NEXT(closedir)(nodes);
+		error = -ENOMEM;
+	}
 	errno = saved;
+	return error;
 }
 
-static DIR *begin(DIR *folder)
+/* Leaves `listing` alone for a folder with nothing to add. */
+static int begin(int fd, struct listing **listing)
 {
-	const char *path = folder ? parent_at(dirfd(folder), "") : NULL;
+	const char *path = parent_at(fd, "");
 
-	if (path)
-		add_listing(folder, path);
-	return folder;
+	return path ? open_nodes_folder(path, listing) : 0;
+}
+
+static void end(struct listing *listing)
+{
+	int saved = errno;
+
+	listing->hosts = NULL;
+	listing_count--;
+	NEXT(closedir)(atomic_exchange(&listing->nodes, NULL));
+	errno = saved;
 }
 
 static struct listing *listing_of(const DIR *folder)
 {
-	for (size_t i = 0; unlikely(listing_count) && folder && i < MAX_LISTINGS; i++)
-		if (listings[i].hosts == folder)
-			return &listings[i];
-	return NULL;
+	if (likely(!listing_count) || !folder)
+		return NULL;
+
+	struct listing *listing = listings;
+
+	while (listing && listing->hosts != folder)
+		listing = listing->next;
+	return listing;
 }
 
 static bool is_emulated_in(const struct listing *listing, const struct dirent *entry)

@@ -2,14 +2,18 @@
 #include "testing.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#include "base/util.h"
 
 #define SHELL "/bin/sh"
 /* Exits with 42 if it has the adapter, the other library, and its last argument. */
@@ -136,19 +140,43 @@ static int count_about_rdma(DIR *folder)
 	return count;
 }
 
-static void a_listing_ends_and_rewinds(void **state)
+static void any_number_of_listings_end_and_rewind(void **state)
 {
-	(void)state;
-	/* More often than listings can be open at once. */
-	for (int i = 0; i < 100; i++) {
-		DIR *folder = fdopendir(open("/sys/class", O_RDONLY | O_DIRECTORY));
+	DIR *folders[200];
 
-		assert_int_equal(count_about_rdma(folder), 2);
-		assert_int_equal(count_about_rdma(folder), 0);
-		rewinddir(folder);
-		assert_int_equal(count_about_rdma(folder), 2);
-		assert_int_equal(closedir(folder), 0);
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(folders); i++)
+		assert_non_null(folders[i] = fdopendir(open("/sys/class", O_RDONLY | O_DIRECTORY)));
+	for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
+		assert_int_equal(count_about_rdma(folders[i]), 2);
+		assert_int_equal(count_about_rdma(folders[i]), 0);
+		rewinddir(folders[i]);
+		assert_int_equal(count_about_rdma(folders[i]), 2);
+		assert_int_equal(closedir(folders[i]), 0);
 	}
+}
+
+/* It takes a second descriptor, for the node's entries. */
+static void a_listing_is_whole_or_refused(void **state)
+{
+	const int last = open("/sys/class", O_RDONLY | O_DIRECTORY);
+	struct rlimit usual;
+
+	(void)state;
+	assert_int_equal(getrlimit(RLIMIT_NOFILE, &usual), 0);
+	assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ last + 1, usual.rlim_max }), 0);
+	assert_null(fdopendir(last));
+	assert_int_equal(errno, EMFILE);
+	assert_int_equal(close(last), 0);
+	assert_null(opendir("/sys/class"));
+	assert_int_equal(errno, EMFILE);
+	assert_int_equal(closedir(opendir("/")), 0);
+	assert_int_equal(setrlimit(RLIMIT_NOFILE, &usual), 0);
+
+	DIR *folder = opendir("/sys/class");
+
+	assert_int_equal(count_about_rdma(folder), 2);
+	assert_int_equal(closedir(folder), 0);
 }
 
 int main(void)
@@ -156,7 +184,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(an_overwritten_preload_list_keeps_the_adapter),
 		cmocka_unit_test(scandir_and_glob_see_the_nodes_classes),
-		cmocka_unit_test(a_listing_ends_and_rewinds),
+		cmocka_unit_test(any_number_of_listings_end_and_rewind),
+		cmocka_unit_test(a_listing_is_whole_or_refused),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
