@@ -6,6 +6,7 @@
  * stopped is told of only a few links. It hears of the rest once it has answered a review, unless
  * they have gone by then.
  */
+#include <assert.h>
 #include <stdlib.h>
 
 #include "base/hash.h"
@@ -204,9 +205,9 @@ static int find_members(struct endpoint *from, const struct gid *group, struct a
 	list_for_each(client, &fabric.clients, struct client, in_fabric) {
 		struct endpoint *to = endpoint_of(client);
 
-		if (!is_in_reach(from, to) || !find_membership(to, group) ||
-		    count == ADAPTER_MAX_GROUP_LINKS)
+		if (!is_in_reach(from, to) || !find_membership(to, group))
 			continue;
+		assert(count < ADAPTER_MAX_GROUP_LINKS);
 
 		int error = find_link(from, to, &found->link_ids[count++]);
 
@@ -282,12 +283,21 @@ static void leave_wire(const struct endpoint *endpoint, const struct gid *group)
 	set_wire_membership(endpoint, group, false);
 }
 
+static bool is_full(const struct gid *group)
+{
+	int members = 0;
+
+	list_for_each(client, &fabric.clients, struct client, in_fabric)
+		members += endpoint_of(client) && find_membership(endpoint_of(client), group);
+	return members == ADAPTER_MAX_GROUP_LINKS;
+}
+
 static int join(struct endpoint *endpoint, const struct gid *group)
 {
 	struct membership *membership;
 
 	if (HASH_COUNT(endpoint->memberships) >= device_limits_max.max_mcast_grp ||
-	    !(membership = calloc(1, sizeof *membership)))
+	    is_full(group) || !(membership = calloc(1, sizeof *membership)))
 		return -ENOMEM;
 	membership->group = *group;
 
