@@ -89,7 +89,7 @@ void options_forward(struct options *options, const char *name, const char *valu
 				 name, value ? value : "");
 
 	if (length >= room)
-		die("too many options: at --%s they pass %d bytes", name, CORE_OPTIONS_SIZE);
+		die("too many options: at --%s they pass %d bytes", name, CORE_OPTIONS_SIZE - 1);
 	options->forwarded_size += length + 1;
 }
 

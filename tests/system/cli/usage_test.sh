@@ -54,4 +54,12 @@ test_bad_values_are_named() {
 	state_is_empty || fail "a mistake started a daemon"
 }
 
+# An option counts as its name, its value and two bytes more. Zeroes pad a number as far as we like.
+test_options_may_fill_their_room_and_no_more() {
+	local most=$((8191 - 4 - 2))
+
+	refused 'too many options: at --seed they pass 8191 bytes' nohca run --seed "$(printf "%0$((most + 1))d" 1)" true
+	expect_status 0 nohca run --seed "$(printf "%0${most}d" 1)" true
+}
+
 run_cases
