@@ -51,6 +51,8 @@ FNR == NR {
 	if ((count = collect(values, $1, $3))) {
 		ratio = median(values, count)
 		printf " %7.2f %s", ratio, $4 == "-" ? $3 : sprintf("%-21s %-6s %s", $3, $4, verdict(ratio, $4))
+	} else if ($3 == "-" && $4 != "-") {
+		printf " %29s %-6s %s", "", $4, verdict(middle, $4)
 	}
 	printf "\n"
 }

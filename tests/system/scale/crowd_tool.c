@@ -96,14 +96,18 @@ static void mesh(uint32_t members)
 	ends_hang_up(&ends);
 }
 
-/* Of both processes and the daemon. Only the client gets the figure. */
-static long total_kib(void)
+struct kib {
+	long client, server, daemon;
+};
+
+/* Only the client gets the figures. */
+static struct kib resident(void)
 {
-	long kib = 0;
+	struct kib kib = { 0 };
 
 	if (me == CLIENT)
-		kib = daemon_resident_kib() + resident_kib(shared->pids[CLIENT]) +
-		      resident_kib(shared->pids[SERVER]);
+		kib = (struct kib){ resident_kib(shared->pids[CLIENT]),
+				    resident_kib(shared->pids[SERVER]), daemon_resident_kib() };
 	meet();
 	return kib;
 }
@@ -114,16 +118,20 @@ static void cost(uint32_t count)
 	open_ends(AT_A_TIME + count);
 	connect_pair(AT_A_TIME, &ends.established);
 
-	const long before = total_kib();
+	const struct kib before = resident();
 	const double time = connect_pair(count, &ends.established);
 
 	/* Queues that have never been used may not be resident yet. */
 	exchange();
 
-	const long after = total_kib();
+	const struct kib after = resident();
+	const double client = (double)(after.client - before.client) / count;
+	const double server = (double)(after.server - before.server) / count;
+	const double daemon = (double)(after.daemon - before.daemon) / count;
 
 	if (me == CLIENT)
-		printf("us %.1f\nKiB %.2f\n", time * 1e6 / count, (double)(after - before) / count);
+		printf("us %.1f\nKiB %.2f\nKiB/end %.2f\n", time * 1e6 / count,
+		       client + server + daemon, MAX_OF(client, server) + daemon);
 	ends_hang_up(&ends);
 }
 
