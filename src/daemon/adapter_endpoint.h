@@ -48,14 +48,18 @@ static inline struct endpoint *endpoint_of(const struct client *client)
 /* adapter_links.c */
 void links_handle_find(struct client *client, struct control_message *message);
 void links_handle_refusal(struct client *client, struct control_message *message);
-void links_handle_membership(struct client *client, struct control_message *message);
 void links_handle_reviewed(struct client *client, struct control_message *message);
-/* Tells the endpoint's peers that it has gone, and takes it out of its groups. */
+/* Tells the endpoint's peers that it has gone. */
 void links_take_down(struct endpoint *endpoint);
 /* Every notice goes through here, to be counted. */
 void endpoint_notify(struct endpoint *endpoint, const struct control_message *notice);
 /* Makes every process ask again about groups, and about destinations where it found nobody. */
 void links_announce_change(void);
+
+/* adapter_groups.c */
+void groups_handle_membership(struct client *client, struct control_message *message);
+bool endpoint_is_in_group(const struct endpoint *endpoint, const struct gid *group);
+void groups_leave_all(struct endpoint *endpoint);
 
 /* adapter_xrc.c */
 void xrc_handle_open(struct client *client, struct control_message *message);

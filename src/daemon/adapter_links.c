@@ -1,6 +1,6 @@
 /*
- * Links between processes, and multicast groups. A link is made when either end first asks for the
- * other, and both are told. The daemon keeps nothing of it but who has it.
+ * Links between processes. A link is made when either end first asks for the other, and both are
+ * told. The daemon keeps nothing of it but who has it.
  *
  * Descriptors that wait in a socket count against all of the user's processes, so one that is
  * stopped is told of only a few links. It hears of the rest once it has answered a review, unless
@@ -9,7 +9,6 @@
 #include <assert.h>
 #include <stdlib.h>
 
-#include "base/hash.h"
 #include "base/os.h"
 #include "base/shared_memory.h"
 #include "daemon/adapter_endpoint.h"
@@ -29,11 +28,6 @@ struct link_record {
 	uint32_t id;
 	struct link_end ends[2]; /* the first is of the one that asked */
 	int untold_rings_fd;	 /* -1 once the second has been told */
-};
-
-struct membership {
-	struct gid group;
-	UT_hash_handle hh;
 };
 
 void links_announce_change(void)
@@ -184,14 +178,6 @@ static int find_link(struct endpoint *from, struct endpoint *to, uint32_t *id)
 	return 0;
 }
 
-static struct membership *find_membership(const struct endpoint *endpoint, const struct gid *group)
-{
-	struct membership *membership;
-
-	HASH_FIND(hh, endpoint->memberships, group, sizeof *group, membership);
-	return membership;
-}
-
 static bool is_in_reach(const struct endpoint *from, const struct endpoint *to)
 {
 	return to && !cable_is_pulled(from->client->node) && !cable_is_pulled(to->client->node);
@@ -205,7 +191,7 @@ static int find_members(struct endpoint *from, const struct gid *group, struct a
 	list_for_each(client, &fabric.clients, struct client, in_fabric) {
 		struct endpoint *to = endpoint_of(client);
 
-		if (!is_in_reach(from, to) || !find_membership(to, group))
+		if (!is_in_reach(from, to) || !endpoint_is_in_group(to, group))
 			continue;
 		assert(count < ADAPTER_MAX_GROUP_LINKS);
 
@@ -267,81 +253,6 @@ void links_handle_find(struct client *client, struct control_message *message)
 					     (size_t)MAX_OF(count, 0) * sizeof(uint32_t) });
 }
 
-static int set_wire_membership(const struct endpoint *endpoint, const struct gid *group,
-			       bool is_member)
-{
-	struct netdev *netdev = endpoint->client->node->netdev;
-
-	return netdev ? slot_sockets_set_membership(&netdev->sockets, endpoint->slot, group,
-						    is_member)
-		      : 0;
-}
-
-/* Leaving fails only if the interface has gone, and the membership with it. */
-static void leave_wire(const struct endpoint *endpoint, const struct gid *group)
-{
-	set_wire_membership(endpoint, group, false);
-}
-
-static bool is_full(const struct gid *group)
-{
-	int members = 0;
-
-	list_for_each(client, &fabric.clients, struct client, in_fabric)
-		members += endpoint_of(client) && find_membership(endpoint_of(client), group);
-	return members == ADAPTER_MAX_GROUP_LINKS;
-}
-
-static int join(struct endpoint *endpoint, const struct gid *group)
-{
-	struct membership *membership;
-
-	if (HASH_COUNT(endpoint->memberships) >= device_limits_max.max_mcast_grp ||
-	    is_full(group) || !(membership = calloc(1, sizeof *membership)))
-		return -ENOMEM;
-	membership->group = *group;
-
-	int error = set_wire_membership(endpoint, group, true);
-
-	if (!error) {
-		HASH_ADD(hh, endpoint->memberships, group, sizeof *group, membership);
-		if (membership->hh.tbl)
-			return 0;
-		leave_wire(endpoint, group);
-	}
-	free(membership);
-	/* ENOBUFS is the kernel's limit on a socket's groups. */
-	return error && error != -ENOBUFS ? error : -ENOMEM;
-}
-
-static void leave(struct endpoint *endpoint, struct membership *membership)
-{
-	leave_wire(endpoint, &membership->group);
-	HASH_DEL(endpoint->memberships, membership);
-	free(membership);
-}
-
-void links_handle_membership(struct client *client, struct control_message *message)
-{
-	const struct adapter_membership *request = message->body;
-	struct endpoint *endpoint = endpoint_of(client);
-	int error = 0;
-
-	if (!endpoint) {
-		client_drop(client);
-		return;
-	}
-
-	struct membership *membership = find_membership(endpoint, &request->group);
-
-	if (request->is_member && !membership)
-		error = join(endpoint, &request->group);
-	else if (!request->is_member && membership)
-		leave(endpoint, membership);
-	links_announce_change();
-	client_reply_status(client, message->type, error);
-}
-
 /* Tells only the other end. */
 static void cut(struct link_end *end)
 {
@@ -378,7 +289,4 @@ void links_take_down(struct endpoint *endpoint)
 {
 	list_for_each_safe(end, &endpoint->links, struct link_end, in_endpoint)
 		cut(end);
-	for (const struct membership *each = endpoint->memberships; each; each = each->hh.next)
-		leave_wire(endpoint, &each->group);
-	hash_free_all(endpoint->memberships);
 }

@@ -178,6 +178,7 @@ static void detach(struct client *client)
 
 	xrc_leave_all(client);
 	links_take_down(endpoint);
+	groups_leave_all(endpoint);
 	if (client->node->netdev)
 		slot_sockets_take_back(&client->node->netdev->sockets, endpoint->slot);
 	counters_add(&switchboard->departed, &endpoint->segment->tables.counters);
@@ -280,7 +281,7 @@ static const struct handler handlers[] = {
 	{ ADAPTER_FIND, links_handle_find, sizeof(struct adapter_find), 0 },
 	{ ADAPTER_REFUSE_LINK, links_handle_refusal, sizeof(struct adapter_link), 0 },
 	{ ADAPTER_REVIEWED, links_handle_reviewed, 0, 0 },
-	{ ADAPTER_MEMBERSHIP, links_handle_membership, sizeof(struct adapter_membership), 0 },
+	{ ADAPTER_MEMBERSHIP, groups_handle_membership, sizeof(struct adapter_membership), 0 },
 	{ ADAPTER_XRC_OPEN, xrc_handle_open, sizeof(struct adapter_xrc_open), 0 },
 	{ ADAPTER_XRC_REQUEST, xrc_handle_request, sizeof(struct xrc_request), 0 },
 	{ STREAM_REPORT, iw_streams_on_report, sizeof(struct stream_report), 0 },
