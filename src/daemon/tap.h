@@ -2,8 +2,9 @@
  * What the files of the tap service share. A tap is a set of rules and a stream of output. It is a
  * run's, the fabric's (the rules of `nohca fault`), or a follower's (`nohca trace`).
  *
- * tap_service.c has the taps' lives, tap_packets.c shows them packets, tap_traffic.c answers
- * adapters, tap_rules.c is `nohca fault`, and tap_strikes.c kills and unplugs.
+ * tap_service.c has the taps' lives, tap_packets.c asks their rules, tap_trace.c draws,
+ * tap_capture.c captures, tap_traffic.c answers adapters, tap_rules.c is `nohca fault`, and
+ * tap_strikes.c kills and unplugs.
  */
 #pragma once
 
@@ -29,6 +30,22 @@ extern struct list taps;
 static inline bool tap_covers(const struct tap *tap, const struct run *run)
 {
 	return !tap->run || run_is_within(run, tap->run);
+}
+
+static inline bool tap_covers_owner(const struct tap *tap, uint64_t owner)
+{
+	return tap_covers(tap, run_find(owner));
+}
+
+static inline bool tap_concerns(struct tap_parties parties, const struct tap *tap)
+{
+	return tap_covers_owner(tap, parties.one) ? !parties.one_has_seen
+						  : tap_covers_owner(tap, parties.other);
+}
+
+static inline struct tap_parties tap_parties_of(const struct tapped_packet *packet)
+{
+	return (struct tap_parties){ .one = packet->sender, .other = packet->recipient };
 }
 
 /* tap_service.c. A new tap is not on the list. NULL without memory. */
