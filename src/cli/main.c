@@ -54,11 +54,11 @@ static const struct command commands[] = {
 	  "It needs CAP_NET_ADMIN in its network namespace, which 'unshare -Urn' gives, and\n"
 	  "stays in the foreground. The default mode is connected, with an MTU of 65520.",
 	  command_ipoib },
-	{ "explain", FOR_EXPLAIN, "FILE",
+	{ "explain", FOR_EXPLAIN, "[FILE]",
 	  "draw a capture's connections, and say what became of each",
-	  "FILE is a pcap or pcapng of RoCEv2, iWARP or InfiniBand, perhaps gzipped; '-' is\n"
-	  "standard input. The status is 0 whatever the verdicts, 1 if it holds no RDMA, and\n"
-	  "125 if it is no capture.",
+	  "FILE is a pcap or pcapng of RoCEv2, iWARP or InfiniBand, perhaps gzipped; '-' or\n"
+	  "none is standard input. The status is 0 whatever the verdicts, 1 if it holds no\n"
+	  "RDMA, and 125 if it is no capture.",
 	  command_explain },
 	{ "doctor", FOR_DOCTOR, "", "try what works on this machine, and say how to mend the rest",
 	  "It changes no setting. The status is 1 if something failed, and 0 if all works or\n"

@@ -201,7 +201,8 @@ static void take_timeout(struct options *options, const char *name, const char *
 	double seconds = strtod(value, &end);
 
 	if (end == value || *end || !(seconds >= 0 && seconds <= LONGEST_TIMEOUT_S))
-		die("--%s must be a number of seconds, not '%s'", name, value);
+		die("--%s must be a number of seconds from 0 to %.0f, not '%s'", name,
+		    LONGEST_TIMEOUT_S, value);
 	options->timeout_ns = (uint64_t)(seconds * NS_PER_S);
 	options->timeout_text = value;
 }
@@ -241,7 +242,7 @@ SWITCH(help)
 static const struct option_row rows[] = {
 	{ "timeout", "S", take_timeout, FOR_WAIT, "give up after S seconds (default: never)" },
 	{ "timeout", "S", take_timeout, FOR_EXPLORE,
-	  "a run has hung after S seconds (default: 5 plus three times the first run)" },
+	  "a run has hung after S seconds (default: from the first run's time)" },
 	{ "json", NULL, take_json, FOR_STATUS | FOR_FAULT | FOR_EXPLAIN | FOR_DOCTOR | FOR_EXPLORE,
 	  "print JSON" },
 	{ "html", "FILE", take_html, FOR_EXPLAIN, "also write the ladders as one web page" },

@@ -1,11 +1,4 @@
-# Tests of the built product from outside. Nothing here needs an edit to add one:
-#
-#   AREA/NAME_test.sh   a bash script that sources harness/lib.sh
-#   AREA/NAME_long.sh   the same, but too slow for `make test`: `make test-long` runs it
-#   AREA/NAME_test.c    a cmocka program, run under `nohca run --private`
-#   AREA/NAME_tool.c    a program that the tests call as NAME
-#   AREA/*.c            the rest: support code for the area's programs
-#
+# Tests of the built product from outside. A file's name gives it its role: see CONTRIBUTING.md.
 # The programs link with the system's libibverbs and librdmacm, as any RDMA program does.
 
 pkg_check_modules(RDMA REQUIRED IMPORTED_TARGET libibverbs librdmacm)
