@@ -32,6 +32,23 @@ test_ib() {
 	on_device ib every_verb
 }
 
+mistakes() {
+	local fio=(fio --name=job --ioengine=rdma --port=8998 --bs=4k --size=400k)
+
+	start server "${run[@]}" "${fio[@]}" --rw=read
+	wait_rdma 8998
+	expect_status 3 nohca run --check -- "${fio[@]}" --hostname="$address" --verb=write --rw=write
+	finish server
+	expect_match err.log 'finding: .* ibv_destroy_cq failed with EBUSY'
+	expect_match err.log 'finding: .* ibv_destroy_comp_channel failed with EBUSY'
+	expect_match err.log 'finding: .* ibv_dealloc_pd failed with EBUSY'
+	expect_match err.log 'finding: .* was freed while registered'
+}
+
+test_the_checker_finds_its_mistakes() {
+	on_device roce mistakes
+}
+
 test_late_timing() {
 	RUN_OPTIONS=--lazy on_device roce every_verb
 }

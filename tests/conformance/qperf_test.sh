@@ -62,6 +62,19 @@ test_uc_and_ud_on_ib() {
 	on_device ib qperf_tests '' uc_{lat,bw,bi_bw} uc_rdma_write_{lat,bw,poll_lat} ud_{lat,bw,bi_bw}
 }
 
+mistakes() {
+	start server "${run[@]}" qperf
+	wait_tcp 19765
+	expect_status 3 nohca run --device ib --check -- qperf "$address" --time 1 rc_lat
+	stop server
+	expect_match err.log 'finding: .* ibv_dealloc_pd failed with EBUSY'
+	expect_match err.log '^nohca: --check: 1 finding$'
+}
+
+test_the_checker_finds_its_mistake() {
+	on_device ib mistakes
+}
+
 test_late_timing() {
 	RUN_OPTIONS='--lazy --seed 1' on_device roce qperf_tests -cm1 "${rc_tests[@]}"
 	RUN_OPTIONS='--lazy --seed 1' on_device ib qperf_tests '' uc_{lat,bw} ud_{lat,bw}
