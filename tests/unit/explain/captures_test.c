@@ -150,12 +150,11 @@ static void real_cards_are_explained(void **state)
 
 	(void)state;
 	if (!folder)
-		folder = CAPTURES "/../../../shared/captures/public";
+		skip();
 
 	struct tape tape = tape_load(folder, cards.name);
 
-	if (!tape.count)
-		skip();
+	assert_int_not_equal(tape.count, 0);
 	check_file(folder, &cards);
 	check_conversions(&cards, &tape, AS_ERF_INFINIBAND, WRAPPINGS);
 	tape_free(&tape);
