@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/gid.h"
+#include "base/mtu.h"
 #include "base/util.h"
 
 enum device_kind { DEVICE_ROCE, DEVICE_IWARP, DEVICE_IB };
@@ -95,12 +96,6 @@ struct device_info {
 	struct device_gid gids[DEVICE_MAX_GIDS];
 	struct device_limits limits;
 };
-
-/* enum ibv_mtu, for a power of two from 256 to 4096. */
-static inline uint8_t mtu_code_of(uint32_t bytes)
-{
-	return (uint8_t)__builtin_ctz(bytes / 128);
-}
 
 /* `code`, or less if the limits say so. */
 static inline uint8_t mtu_code_limited(const struct device_limits *limits, uint8_t code)

@@ -22,7 +22,7 @@
 #include "cli/state_dir.h"
 #include "link/udp_io.h"
 
-enum { WANTED_BUFFER = 4 << 20, WANTED_FILES = 4096, LINE_SIZE = 256 };
+enum { WANTED_FILES = 4096, LINE_SIZE = 256 };
 
 /* The first line of a file of /proc, or "". */
 static char *setting(const char *path)
@@ -223,7 +223,7 @@ static void probe_network(const char *name)
 
 static int granted_buffer(int fd, int option)
 {
-	int size = WANTED_BUFFER;
+	int size = UDP_WANTED_BUFFER;
 	socklen_t length = sizeof size;
 
 	if (setsockopt(fd, SOL_SOCKET, option, &size, length) < 0 ||
@@ -238,12 +238,12 @@ static void probe_buffers(const char *name)
 	int receive = granted_buffer(fd, SO_RCVBUF), send = granted_buffer(fd, SO_SNDBUF);
 
 	(void)name;
-	if (MIN_OF(receive, send) < WANTED_BUFFER)
+	if (MIN_OF(receive, send) < UDP_WANTED_BUFFER)
 		probe_ends(HEALTH_LIMITED,
 			   "sysctl net.core.rmem_max=4194304 net.core.wmem_max=4194304",
 			   "%d KiB: with --netdev, many busy senders cause retransmissions",
 			   MIN_OF(receive, send) >> 10);
-	probe_ends(HEALTH_OK, NULL, "%d KiB", WANTED_BUFFER >> 10);
+	probe_ends(HEALTH_OK, NULL, "%d KiB", UDP_WANTED_BUFFER >> 10);
 }
 
 static int enter_own_network(void)

@@ -18,10 +18,9 @@
 #include "cli/report.h"
 #include "control/tap_messages.h"
 #include "tap/fault_set.h"
+#include "wire/link_type.h"
 
 #define PCAP_MAGIC UINT32_C(0xa1b2c3d4)
-
-enum { LINKTYPE_RAW_IP = 101, LINKTYPE_ERF = 197 };
 
 static struct {
 	int stream;
@@ -163,7 +162,7 @@ void tap_begin(enum device_kind kind)
 	if (tap.stream < 0)
 		return;
 	if (tap.capture_path)
-		open_capture(kind == DEVICE_IB ? LINKTYPE_ERF : LINKTYPE_RAW_IP);
+		open_capture(kind == DEVICE_IB ? LINK_ERF : LINK_RAW);
 
 	int error = os_start_thread(&tap.thread, "nohca-tap", copy_stream, NULL);
 

@@ -52,6 +52,5 @@ struct path_record cm_path_to_record(const struct cm_path *path)
 
 bool cm_path_is_usable(const struct cm_path *path)
 {
-	return path->mtu_code && path->mtu_code <= CM_MTU_CODE_MAX &&
-	       path->packet_life_time <= CM_TIMEOUT_CODE_MAX;
+	return mtu_code_is_valid(path->mtu_code) && path->packet_life_time <= CM_TIMEOUT_CODE_MAX;
 }

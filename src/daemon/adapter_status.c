@@ -7,6 +7,7 @@
 #include "daemon/adapter_endpoint.h"
 #include "daemon/fabric.h"
 #include "daemon/status.h"
+#include "transport/qp.h"
 
 static const char *name_of(const char *const names[], size_t count, uint8_t value)
 {
@@ -22,12 +23,11 @@ json_t *describe_qp(const struct gate *gate, pid_t pid)
 		[IBV_QPT_XRC_SEND] = "XRC_SEND",
 		[IBV_QPT_XRC_RECV] = "XRC_RECV",
 	};
-	static const char *const states[] = { "RESET", "INIT", "RTR", "RTS", "SQD", "SQE", "ERR" };
 	uint32_t peer_qpn = gate->peer_qpn;
 
 	return json_pack("{sI si ss ss so}", "qpn", (json_int_t)gate->qpn, "pid", pid, "type",
 			 name_of(types, ARRAY_SIZE(types), gate->service), "state",
-			 name_of(states, ARRAY_SIZE(states), gate->state), "peer_qpn",
+			 qp_state_name(gate->state), "peer_qpn",
 			 peer_qpn ? json_integer(peer_qpn) : json_null());
 }
 

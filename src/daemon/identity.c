@@ -9,7 +9,7 @@
 #include "base/subnet_tables.h"
 #include "daemon/fabric.h"
 
-enum { MTU_CODE_256 = 1, MTU_CODE_4096 = 5, GUID_VENDOR_SHIFT = 40 };
+enum { GUID_VENDOR_SHIFT = 40 };
 
 /* With an interface, the first entries are kept for one address of each kind, as rxe has them. */
 enum { INDEX_LINK_LOCAL, INDEX_IPV4, INDEX_IPV6, RESERVED_INDEXES };
@@ -156,7 +156,7 @@ uint8_t mtu_code_within(uint32_t link_mtu)
 {
 	uint8_t code = MTU_CODE_4096;
 
-	while (code > MTU_CODE_256 && (128U << code) + PACKET_OVERHEAD > link_mtu)
+	while (code > MTU_CODE_256 && mtu_bytes(code) + PACKET_OVERHEAD > link_mtu)
 		code--;
 	return code;
 }

@@ -110,7 +110,7 @@ static json_t *port_of(const struct node_identity *id)
 	memcpy(name, id->netdev, sizeof name);
 	return json_pack("{so ss si}", "netdev", json_string(status_printable(name)), "port",
 			 id->device.port_down ? "down" : "active", "mtu",
-			 128 << id->device.mtu_code);
+			 (int)mtu_bytes(id->device.mtu_code));
 }
 
 static json_t *adapters_of(const struct node *node)

@@ -4,6 +4,7 @@
 #include <net/if_arp.h>
 #include <netinet/in.h>
 
+#include "wire/ib_frame.h"
 #include "wire/tcp_frame.h"
 
 enum {
@@ -13,7 +14,6 @@ enum {
 	UDP_HEADER_SIZE = 8,
 
 	ERF_ETHERNET = 2,
-	ERF_INFINIBAND = 21,
 	ERF_IPV4 = 22,
 	ERF_IPV6 = 23,
 	ERF_MORE_HEADERS = 0x80,

@@ -216,8 +216,8 @@ static struct phrase take_req(struct analysis *analysis, const struct received *
 		handshake->has_terms = true;
 		handshake->retry_count = req->retry_count;
 		handshake->cm_retries = req->max_cm_retries;
-		if (req->mtu_code && req->mtu_code <= CM_MTU_CODE_MAX) {
-			handshake->mtu = 128U << req->mtu_code;
+		if (mtu_code_is_valid(req->mtu_code)) {
+			handshake->mtu = mtu_bytes(req->mtu_code);
 			phrase_add(&detail, "MTU %" PRIu32, handshake->mtu);
 		}
 	}

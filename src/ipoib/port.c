@@ -1,10 +1,11 @@
 /* A port's life, its carrier, and what it renews when the subnet changes under it. */
 #include <errno.h>
 
+#include "base/mtu.h"
 #include "base/rng.h"
 #include "ipoib/internal.h"
 
-enum { MAC_LOCAL = 0x02, MAC_GROUP = 0x01, LARGEST_MTU_CODE = 5 };
+enum { MAC_LOCAL = 0x02, MAC_GROUP = 0x01 };
 
 /* The subnet prefix stays out of it, since a manager may change that. */
 void ipoib_mac_of(const struct ipoib_address *address, uint8_t mac[MAC_SIZE])
@@ -91,14 +92,13 @@ void port_start_timer(struct ipoib_port *port, struct timer *timer, uint64_t del
 int port_gain_carrier(struct ipoib_port *port, const struct member_record *broadcast)
 {
 	uint8_t mtu_code = broadcast->mtu.value;
-	int error = mtu_code && mtu_code <= LARGEST_MTU_CODE ? CALL_HOST(port, link_up, broadcast)
-							     : -EINVAL;
+	int error = mtu_code_is_valid(mtu_code) ? CALL_HOST(port, link_up, broadcast) : -EINVAL;
 
 	if (error)
 		return error;
 	port->carrier = true;
 	port->link = *broadcast;
-	port->datagram_mtu = (128U << mtu_code) - IPOIB_HEADER_SIZE;
+	port->datagram_mtu = mtu_bytes(mtu_code) - IPOIB_HEADER_SIZE;
 	return 0;
 }
 

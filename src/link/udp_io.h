@@ -12,6 +12,9 @@
 #include "transport/published.h"
 #include "wire/roce_frame.h"
 
+/* The system grants less unless it has been tuned. Windows assume only its default limit. */
+enum { UDP_WANTED_BUFFER = 4 * 1024 * 1024 };
+
 /* Gives a close-on-exec socket with every option that sending and receiving need, not yet bound. */
 MUST_USE int udp_socket_create(void);
 

@@ -5,9 +5,6 @@
 #include "link/udp_io.h"
 
 enum {
-	/* The system grants less unless it has been tuned. Windows assume only its default limit.
-	 */
-	BUFFER_SIZE = 4 * 1024 * 1024,
 	/* A busy interface holds a sender back. A neighbour that never answers must not. */
 	SEND_PATIENCE_US = 10000,
 };
@@ -37,8 +34,8 @@ static const struct {
 	/* Adapters send no UDP checksum, even over IPv6. */
 	{ IPPROTO_UDP, UDP_NO_CHECK6_RX, 1, true },
 	{ IPPROTO_UDP, UDP_GRO, 1, false },
-	{ SOL_SOCKET, SO_RCVBUF, BUFFER_SIZE, true },
-	{ SOL_SOCKET, SO_SNDBUF, BUFFER_SIZE, true },
+	{ SOL_SOCKET, SO_RCVBUF, UDP_WANTED_BUFFER, true },
+	{ SOL_SOCKET, SO_SNDBUF, UDP_WANTED_BUFFER, true },
 };
 
 static int set_options(int fd, int family)

@@ -4,6 +4,8 @@
 #include "base/gid.h"
 #include "wire/mad.h"
 
+enum { SWITCH_PORT = 0, ADAPTER_PORT = 1 };
+
 struct mad_grh {
 	bool present;
 	uint8_t hop_limit, traffic_class;

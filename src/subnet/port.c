@@ -12,7 +12,6 @@ enum {
 	SPEEDS_UP_TO_QDR = 7,
 	SPEED_EDR = 2,
 	SPEEDS_FDR_EDR = 3,
-	MTU_4096 = 5,
 	ONE_DATA_LANE = 1,
 	RESPONSE_TIME = 16,
 	/* In a Set, each of these asks for all that the port supports. */
@@ -38,8 +37,8 @@ static const struct port_info fresh_end = {
 	.state = PORT_DOWN,
 	.physical_state = PHYSICAL_POLLING,
 	.down_default = PHYSICAL_POLLING,
-	.neighbour_mtu = MTU_4096,
-	.mtu_capacity = MTU_4096,
+	.neighbour_mtu = MTU_CODE_4096,
+	.mtu_capacity = MTU_CODE_4096,
 	.vl_capacity = ONE_DATA_LANE,
 	.operational_vls = ONE_DATA_LANE,
 };

@@ -5,8 +5,6 @@
 #include "subnet/subnet.h"
 #include "wire/pma.h"
 
-enum { SWITCH_PORT = 0, ADAPTER_PORT = 1 };
-
 /* One end of a cable, or the switch's own port. */
 struct port_end {
 	struct port_info info;

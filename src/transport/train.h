@@ -7,6 +7,7 @@
 
 #include <infiniband/verbs.h>
 
+#include "base/mtu.h"
 #include "base/util.h"
 #include "wire/sequence.h"
 
@@ -86,16 +87,6 @@ static inline bool train_is_request(const struct train *train)
 static inline bool train_is_one_sided(const struct train *train)
 {
 	return train->op >= TRAIN_WRITE && train->op <= TRAIN_FETCH_ADD;
-}
-
-static inline unsigned mtu_shift(uint8_t mtu)
-{
-	return 7U + mtu;
-}
-
-static inline uint32_t mtu_bytes(uint8_t mtu)
-{
-	return UINT32_C(1) << mtu_shift(mtu);
 }
 
 /* An empty message still takes one packet. */

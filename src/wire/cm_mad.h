@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/gid.h"
+#include "base/mtu.h"
 #include "wire/mad.h"
 
 /* In the order of their attribute ids. */
@@ -28,7 +29,6 @@ enum {
 	CM_MAD_PRIVATE_MAX = 224, /* the longest private data field, the RTU's and the DREP's */
 	CM_MAD_INFO_SIZE = 72,
 	CM_LID_PERMISSIVE = 0xffff,
-	CM_MTU_CODE_MAX = 5,
 	CM_TIMEOUT_CODE_MAX = 31,
 };
 

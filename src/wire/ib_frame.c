@@ -11,7 +11,6 @@ enum {
 	NEXT_IS_BTH = 2,
 	NEXT_IS_GRH = 3,
 	VCRC_POLYNOMIAL = 0xd008, /* 0x100b, reflected */
-	ERF_INFINIBAND = 21,
 	ERF_VARYING_LENGTH = 0x04,
 };
 

@@ -13,6 +13,7 @@ enum {
 	IB_MANAGEMENT_LANE = 15,
 	IB_VCRC_SIZE = 2,
 	ERF_HEADER_SIZE = 16,
+	ERF_INFINIBAND = 21, /* a record's type */
 };
 
 struct ib_route {

@@ -114,7 +114,7 @@ static void an_unusable_req_is_refused_with_its_reason_and_leaves_nothing(void *
 			 sizeof(struct gid));
 	req.req.alternate.local_lid = 1;
 	expect_refusal(s, &req, "A x--REJ 18--- B");
-	req.req.mtu_code = CM_MTU_CODE_MAX + 1;
+	req.req.mtu_code = MTU_CODE_4096 + 1;
 	expect_refusal(s, &req, "A x--REJ 26--- B");
 	req.req.mtu_code = IBV_MTU_2048; /* more than the port's */
 	expect_refusal(s, &req, "A x--REJ 26--- B");

@@ -1,10 +1,11 @@
 /* Path records. There is one path between two ports, and paths differ only in their MTU. */
+#include "base/mtu.h"
 #include "subnet/manager/state.h"
 
-enum { MTU_4096 = 5, RATE_100_GBPS = 16 };
+enum { RATE_100_GBPS = 16 };
 
 const struct sa_choice best_of[QUANTITIES] = {
-	[QUANTITY_MTU] = { SA_EXACTLY, MTU_4096 },
+	[QUANTITY_MTU] = { SA_EXACTLY, MTU_CODE_4096 },
 	[QUANTITY_RATE] = { SA_EXACTLY, RATE_100_GBPS },
 	[QUANTITY_LIFETIME] = { SA_EXACTLY, PACKET_LIFETIME },
 };
@@ -17,7 +18,7 @@ static int measure(enum quantity quantity, uint8_t code)
 
 	if (quantity == QUANTITY_RATE)
 		return code < ARRAY_SIZE(gbps) ? gbps[code] : -1;
-	return quantity == QUANTITY_MTU && (!code || code > MTU_4096) ? -1 : code;
+	return quantity == QUANTITY_MTU && !mtu_code_is_valid(code) ? -1 : code;
 }
 
 /* A value without its selector asks for nothing, and nor does the reverse. */

@@ -8,8 +8,6 @@
 		if ((query)->manager->ports[number].ready)
 // NOLINTEND(bugprone-macro-parentheses)
 
-enum { ADAPTER_PORT = 1 };
-
 static uint8_t own_port_at(unsigned number)
 {
 	return number ? ADAPTER_PORT : 0;
