@@ -35,6 +35,16 @@ void os_close(int fd);
 void os_eventfd_raise(int fd);
 void os_eventfd_clear(int fd);
 
+/* GCC's builtin asks only for a shared copy, unless the whole build is for newer CPUs. */
+static inline void os_prefetch_for_writing(const void *address)
+{
+#if defined(__x86_64__)
+	__asm__ volatile("prefetchw (%0)" : : "r"(address));
+#else
+	__builtin_prefetch(address, 1);
+#endif
+}
+
 static inline void os_cpu_relax(void)
 {
 #if defined(__x86_64__)

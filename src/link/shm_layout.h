@@ -48,9 +48,6 @@ enum {
 	RING_SLOTS = 256,
 	RING_DATA_SIZE = 512 * 1024,
 	RING_MAX_PAYLOAD = 64 * 1024,
-	/* A small payload takes the place of the extension that its train does not have. */
-	SLOT_PAYLOAD_OFFSET = offsetof(struct train, remote),
-	SLOT_PAYLOAD_SIZE = sizeof(struct train) - SLOT_PAYLOAD_OFFSET,
 };
 
 #define PAYLOAD_IN_SLOT UINT32_MAX

@@ -14,6 +14,7 @@ struct shm_peer {
 	/* Of `out`. The reader's count is fetched only when the last one seen leaves no room. */
 	uint32_t known_taken;
 	uint32_t data_end;	     /* runs freely, like the counts */
+	uint32_t next_payload;	     /* for the slot that is being filled */
 	bool full;		     /* a train has been refused since `known_taken` changed */
 	uint32_t called;	     /* the peer's attention when we last called it */
 	uint32_t one_sided, overdue; /* `link.sent` after the last one-sided request, and earlier */

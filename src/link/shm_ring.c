@@ -15,6 +15,8 @@
 
 enum {
 	TRAINS_PER_TURN = 32,
+	SLOTS_AHEAD = 3,
+	MOST_FETCHED_AHEAD = 2048,
 	BYTES_PER_TURN = RING_DATA_SIZE / 2,
 	/* A ring that stays full for this many periods has stalled. */
 	STALL_PERIODS = 10,
@@ -101,44 +103,93 @@ static bool has_room(struct link *link, uint32_t length)
 
 static bool payload_goes_in_slot(const struct train *train)
 {
-	return train->length <= SLOT_PAYLOAD_SIZE &&
+	return train->length <= TRAIN_SHORT_PAYLOAD &&
 	       (train->op == TRAIN_READ_RESPONSE ||
 		(train->op == TRAIN_SEND && train->service != IBV_QPT_UD));
+}
+
+static struct slot *next_slot(struct shm_peer *peer)
+{
+	return &peer->out->slots[peer->link.sent % RING_SLOTS];
+}
+
+/* Takes the next slot, and `length` bytes of data for it, for which there is room. */
+static inline uint8_t *take_room(struct shm_peer *peer, uint32_t length)
+{
+	peer->data_starts[peer->link.sent % RING_SLOTS] = peer->data_end;
+	if (!length) {
+		peer->next_payload = PAYLOAD_IN_SLOT;
+		return train_short_payload(&next_slot(peer)->train);
+	}
+
+	uint32_t start = data_start_for(peer, length);
+
+	peer->data_end = start + (uint32_t)align_up(length, CACHE_LINE);
+	peer->next_payload = start % RING_DATA_SIZE;
+	return peer->out->data + peer->next_payload;
+}
+
+static inline void send_built(struct link *link)
+{
+	struct shm_peer *peer = shm_peer_of(link);
+	struct slot *slot = next_slot(peer);
+
+	slot->payload = peer->next_payload;
+	atomic_store_explicit(&slot->stamp, ++link->sent, memory_order_release);
+	call(peer);
 }
 
 static bool send_train(struct link *link, const struct address *to, const struct train *train,
 		       const struct span *payload)
 {
 	struct shm_peer *peer = shm_peer_of(link);
-	struct slot *slot = &peer->out->slots[link->sent % RING_SLOTS];
-	bool in_slot = !train->length || payload_goes_in_slot(train);
+	uint32_t data_length = payload_goes_in_slot(train) ? 0 : train->length;
 
 	(void)to;
-	if (!has_room(link, in_slot ? 0 : train->length))
+	if (!has_room(link, data_length))
 		return false;
-	peer->data_starts[link->sent % RING_SLOTS] = peer->data_end;
-	if (in_slot) {
-		slot->payload = PAYLOAD_IN_SLOT;
-		slot->train = *train;
-		span_gather(payload, (uint8_t *)&slot->train + SLOT_PAYLOAD_OFFSET);
-	} else {
-		uint32_t start = data_start_for(peer, train->length);
-		uint8_t *data = peer->out->data + start % RING_DATA_SIZE;
 
-		/* The slot comes second: the reader is watching it, and would pull it away. */
-		if (train->length < BULK_COPY_LEAST)
-			span_gather(payload, data);
-		else
-			bulk_gather(&peer->copier, payload, train->length, data);
-		peer->data_end = start + (uint32_t)align_up(train->length, CACHE_LINE);
-		slot->payload = start % RING_DATA_SIZE;
-		slot->train = *train;
-	}
-	atomic_store_explicit(&slot->stamp, ++link->sent, memory_order_release);
+	uint8_t *data = take_room(peer, data_length);
+
+	if (!data_length)
+		next_slot(peer)->train = *train;
+	if (train->length < BULK_COPY_LEAST)
+		span_gather(payload, data);
+	else
+		bulk_gather(&peer->copier, payload, train->length, data);
+	/* The slot comes last: the reader is watching it, and would pull it away. */
+	if (data_length)
+		next_slot(peer)->train = *train;
 	if (train_is_one_sided(train))
-		peer->one_sided = link->sent;
-	call(peer);
+		peer->one_sided = link->sent + 1;
+	send_built(link);
 	return true;
+}
+
+static struct train_room build(struct link *link, uint32_t length)
+{
+	struct shm_peer *peer = shm_peer_of(link);
+	uint32_t data_length = length <= TRAIN_SHORT_PAYLOAD ? 0 : length;
+
+	if (unlikely(!fits(peer, data_length)))
+		return (struct train_room){ 0 };
+	return (struct train_room){ &next_slot(peer)->train, take_room(peer, data_length) };
+}
+
+/*
+ * The fence in call() waits for the train's cache lines, which the reader has. Fetched now, they
+ * come while the program readies the train, which is taken to be as long as the last. The reader
+ * looks at the next slot, so that one is fetched again.
+ */
+static void expect_more(struct link *link)
+{
+	struct shm_peer *peer = shm_peer_of(link);
+	uint32_t length = peer->data_end - peer->data_starts[(link->sent - 1) % RING_SLOTS];
+
+	os_prefetch_for_writing(&peer->out->slots[(link->sent + SLOTS_AHEAD) % RING_SLOTS]);
+	os_prefetch_for_writing(next_slot(peer));
+	for (uint32_t at = 0; at < length && length <= MOST_FETCHED_AHEAD; at += CACHE_LINE)
+		os_prefetch_for_writing(&peer->out->data[(peer->data_end + at) % RING_DATA_SIZE]);
 }
 
 static bool is_unread(struct link *link, uint32_t count)
@@ -152,6 +203,9 @@ static bool is_unread(struct link *link, uint32_t count)
 const struct link_ops shm_link_ops = {
 	.has_room = has_room,
 	.send = send_train,
+	.build = build,
+	.send_built = send_built,
+	.expect_more = expect_more,
 	.is_unread = is_unread,
 	.announce = shm_announce,
 	.place = shm_place,
@@ -175,15 +229,16 @@ static uint32_t take_train(struct shm_peer *peer, const struct slot *slot)
 
 	/* What is checked must be our copy: the peer can still change the slot. */
 	__asm__ volatile("" : "+m"(train), "+r"(offset));
-	if (offset == PAYLOAD_IN_SLOT && train.length <= SLOT_PAYLOAD_SIZE) {
-		hca_receive(hca, &peer->link, &train, (uint8_t *)&train + SLOT_PAYLOAD_OFFSET);
+	if (offset == PAYLOAD_IN_SLOT && train.length <= TRAIN_SHORT_PAYLOAD) {
+		hca_receive(hca, &peer->link, &train, train_short_payload(&train));
 	} else if (range_within(offset, train.length, 0, RING_DATA_SIZE)) {
 		hca_receive(hca, &peer->link, &train, peer->in->data + offset);
 	} else {
 		hca_counters(hca)->dropped_malformed++;
 		return 0;
 	}
-	peer->port->one_sided_taken += train_is_one_sided(&train);
+	if (train_is_one_sided(&train))
+		peer->port->one_sided_taken++;
 	return train.length;
 }
 
@@ -193,6 +248,9 @@ bool shm_receive(struct shm_peer *peer)
 	const struct slot *slot;
 
 	while (trains < TRAINS_PER_TURN && bytes < BYTES_PER_TURN && (slot = next_arrival(peer))) {
+		/* Measured: it speeds up a stream of sends, and slows one of writes. */
+		if (slot->train.op == TRAIN_SEND)
+			__builtin_prefetch(&peer->in->slots[(peer->taken + 1) % RING_SLOTS]);
 		bytes += take_train(peer, slot);
 		trains++;
 		atomic_store_explicit(&peer->in->taken, ++peer->taken, memory_order_release);

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 
 #include "base/os.h"
+#include "transport/posting.h"
 #include "transport/requester.h"
 
 #define STALL_NS (20 * NS_PER_MS)

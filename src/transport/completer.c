@@ -6,6 +6,7 @@
  */
 #include "transport/pacing.h"
 #include "transport/requester.h"
+#include "transport/shortcut.h"
 
 enum { RNR_RETRY_FOR_EVER = 7, TIMEOUT_UNIT_NS = 4096 };
 
@@ -68,9 +69,7 @@ static void acknowledge_packets(struct qp *qp, const struct send_wqe *wqe, uint3
 	uint32_t before = requester->unacked_psn;
 
 	requester->unacked_psn = psn_add(before, packets);
-	requester->retries = requester->rnr_retries = 0;
-	requester->went_back = false;
-	requester->moved = true;
+	requester_note_progress(requester);
 	if (qp_is_paced(qp))
 		pacing_acknowledged(qp, before);
 
@@ -90,7 +89,7 @@ static bool acknowledge_before(struct qp *qp, uint32_t end)
 {
 	uint32_t packets = psn_distance(qp->requester.unacked_psn, end);
 
-	while (packets) {
+	while (packets && (packets -= shortcut_acknowledge(qp, packets))) {
 		const struct send_wqe *wqe = oldest_of(qp);
 		uint32_t missing =
 			wqe->packets - psn_distance(wqe->first_psn, qp->requester.unacked_psn);

@@ -6,6 +6,7 @@
 #include "transport/keys.h"
 #include "transport/requester.h"
 #include "transport/responder.h"
+#include "transport/shortcut.h"
 #include "transport/xrc.h"
 
 int hca_init(struct hca *hca, const struct hca_host *host, struct published *tables,
@@ -60,7 +61,8 @@ static void receive_connected(struct qp *qp, const struct train *train, const ui
 	if (train_is_request(train)) {
 		if (reliable && (train->flags & TRAIN_WITH_ACK))
 			completer_take_ack(qp, train->ack_psn);
-		responder_receive(qp, train, payload);
+		if (!reliable || !shortcut_receive(qp, train, payload))
+			responder_receive(qp, train, payload);
 	} else if (reliable) {
 		completer_receive(qp, train, payload);
 	}

@@ -155,6 +155,12 @@ static inline bool hca_is_tapped(const struct hca *hca, uint64_t points)
 	return unlikely(atomic_load_explicit(hca->tap_points, memory_order_relaxed) & points);
 }
 
+/* By --check or --lazy. */
+static inline bool hca_is_watched(const struct hca *hca)
+{
+	return unlikely((uintptr_t)hca->observer | (uintptr_t)hca->lazy);
+}
+
 /* 0, or what a fault rule makes this call fail with. It needs no lock. */
 static inline int hca_failure_at(struct hca *hca, enum tap_point point)
 {

@@ -18,6 +18,11 @@ struct placement {
 	uint32_t length;
 };
 
+struct train_room {
+	struct train *train;
+	uint8_t *payload;
+};
+
 struct link_ops {
 	/* Whether a train with this much payload would be taken now. */
 	bool (*has_room)(struct link *link, uint32_t length);
@@ -25,6 +30,15 @@ struct link_ops {
 	 */
 	bool (*send)(struct link *link, const struct address *to, const struct train *train,
 		     const struct span *payload);
+	/*
+	 * Optional: send() without its copy, for one packet of a connected send. Unless build()
+	 * gives NULLs for want of room, the caller writes the payload and then the train, up to its
+	 * extension, and calls send_built().
+	 */
+	struct train_room (*build)(struct link *link, uint32_t length);
+	void (*send_built)(struct link *link);
+	/* Optional: a hint that the next train will not wait for an answer. */
+	void (*expect_more)(struct link *link);
 	/* The rest is only for a link with `peer_tables`. */
 
 	/* Whether a live peer has yet to read one of the first `count` trains. */

@@ -105,6 +105,15 @@ void meter_train(struct hca *hca, const struct address *to, const struct train *
 	count_sent(hca, to->dlid, load);
 }
 
+void meter_send(struct hca *hca, const struct address *to, uint32_t length, bool with_ack)
+{
+	struct cable_load load = load_of(to, 1, length, 0);
+
+	if (with_ack)
+		add(&load, load_of(to, 1, 0, AETH));
+	count_sent(hca, to->dlid, load);
+}
+
 void meter_placement(struct hca *hca, const struct address *to, bool is_write, uint32_t length,
 		     uint32_t packets)
 {

@@ -23,6 +23,8 @@ enum { METERED_CABLES = UINT8_MAX + 1 };
 
 /* Both are only for an adapter on a subnet. A datagram's length counts the room for a GRH. */
 void meter_train(struct hca *hca, const struct address *to, const struct train *train);
+/* The same for a send of one packet, with no immediate data. */
+void meter_send(struct hca *hca, const struct address *to, uint32_t length, bool with_ack);
 /* A write or read that was placed directly, with the answer that it would have had. */
 void meter_placement(struct hca *hca, const struct address *to, bool is_write, uint32_t length,
 		     uint32_t packets);

@@ -270,22 +270,6 @@ void qp_reset(struct qp *qp)
 	qp_publish(qp);
 }
 
-int qp_post_recv(struct qp *qp, const struct ibv_recv_wr *wr)
-{
-	if (unlikely(qp->srq))
-		return refusal(-EINVAL, "the QP takes its receives from an SRQ");
-	if (unlikely(qp->state == IBV_QPS_RESET && !qp_is_iwarp(qp)))
-		return refusal(-EINVAL, "the QP is in RESET, and takes receives from INIT on");
-
-	int error = recv_queue_post(&qp->own_rq, wr);
-
-	if (unlikely(error) && qp_is_xrc(qp))
-		return refusal(-EINVAL, "an XRC QP has no receive queue");
-	if (unlikely(qp->state == IBV_QPS_ERR))
-		receive_flush(qp);
-	return error;
-}
-
 void qp_publish(struct qp *qp)
 {
 	struct gate *gate = qp->gate;

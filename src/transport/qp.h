@@ -1,8 +1,8 @@
 /*
  * A queue pair. Its requester sends what is posted (requester.c, placement.c, streak.c,
  * datagram.c), its completer matches what comes back (completer.c), and its responder serves the
- * peer (responder.c, response.c). qp_modify.c has the state machine. An iWARP QP has rdmap/stream.h
- * in their place.
+ * peer (responder.c, response.c). shortcut.c does the commonest case of all three, and qp_modify.c
+ * has the state machine. An iWARP QP has rdmap/stream.h in their place.
  */
 #pragma once
 
@@ -162,9 +162,6 @@ struct qp *qp_of_object(struct object *object);
 /* `mask` is of enum ibv_qp_attr_mask. On failure nothing changes. */
 MUST_USE int qp_modify(struct qp *qp, const struct ibv_qp_attr *attr, uint32_t mask);
 void qp_query(const struct qp *qp, struct ibv_qp_attr *attr);
-
-/* Posts one request, not its chain. */
-MUST_USE int qp_post_recv(struct qp *qp, const struct ibv_recv_wr *wr);
 
 /* Flushes both queues. Does nothing in the error state. */
 void qp_enter_error(struct qp *qp);

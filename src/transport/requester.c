@@ -10,6 +10,7 @@
 #include "transport/pacing.h"
 #include "transport/rdmap/stream.h"
 #include "transport/responder.h"
+#include "transport/shortcut.h"
 
 static const struct {
 	uint8_t op;	    /* enum train_op */
@@ -109,26 +110,17 @@ static void describe_remote(struct train *train, const struct send_wqe *wqe, uin
 	}
 }
 
-/* Gives the request its PSNs, once its first train has gone. */
-static void mark_started(struct qp *qp, const struct send_wqe *wqe)
-{
-	struct requester *requester = &qp->requester;
-
-	/* The timer may be running from an earlier request: this one gets a whole period. */
-	requester->moved |= qp->sq.started == qp->sq.oldest;
-	qp->sq.started++;
-	requester->next_psn = psn_add(wqe->first_psn, wqe->packets);
-}
-
 /* A train has gone that carries, or asks for, `length` bytes of the request. */
 static void advance(struct qp *qp, const struct send_wqe *wqe, uint32_t psn, uint32_t length)
 {
 	struct requester *requester = &qp->requester;
 
 	if (requester->cursor == qp->sq.started)
-		mark_started(qp, wqe);
-	if (qp->link)
+		requester_mark_started(qp, wqe);
+	if (qp->link) {
 		requester->link_position = qp->link->sent;
+		requester_hint_at_more(qp);
+	}
 	if (qp->type == IBV_QPT_RC && unlikely(!requester->timer.running))
 		completer_start_timer(qp);
 	if (qp_is_paced(qp))
@@ -294,7 +286,7 @@ static void check_drained(struct qp *qp)
 		qp_raise(qp, IBV_EVENT_SQ_DRAINED);
 }
 
-void requester_run(struct qp *qp)
+static __attribute__((noinline)) void run(struct qp *qp)
 {
 	struct requester *requester = &qp->requester;
 	enum send_step step = SEND_GO_ON;
@@ -326,4 +318,10 @@ void requester_run(struct qp *qp)
 	}
 	if (unlikely(requester->draining))
 		check_drained(qp);
+}
+
+void requester_run(struct qp *qp)
+{
+	if (!shortcut_send(qp))
+		run(qp);
 }

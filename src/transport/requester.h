@@ -24,6 +24,33 @@ static inline uint32_t read_piece_end(const struct qp *qp, const struct send_wqe
 	return MIN_OF(wqe->length, (offset | (qp->max_read - 1)) + 1);
 }
 
+/* Gives the request its PSNs, once its first train has gone. */
+static inline void requester_mark_started(struct qp *qp, const struct send_wqe *wqe)
+{
+	struct requester *requester = &qp->requester;
+
+	/* The timer may be running from an earlier request: this one gets a whole period. */
+	requester->moved |= qp->sq.started == qp->sq.oldest;
+	qp->sq.started++;
+	requester->next_psn = psn_add(wqe->first_psn, wqe->packets);
+}
+
+/* A train has gone, by a link. A program with this many requests out is not waiting for answers. */
+static inline void requester_hint_at_more(const struct qp *qp)
+{
+	enum { STREAM = 8 };
+
+	if (qp->sq.started - qp->sq.oldest >= STREAM && qp->link->ops->expect_more)
+		qp->link->ops->expect_more(qp->link);
+}
+
+static inline void requester_note_progress(struct requester *requester)
+{
+	requester->retries = requester->rnr_retries = 0;
+	requester->went_back = false;
+	requester->moved = true;
+}
+
 /* Sends what can be sent now. */
 void requester_run(struct qp *qp);
 

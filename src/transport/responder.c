@@ -219,20 +219,6 @@ static struct outcome carry_out(struct qp *qp, const struct train *train, const 
 				       : take_atomic(qp, train);
 }
 
-static void advance(struct qp *qp, const struct train *train)
-{
-	struct responder *responder = &qp->responder;
-	struct transport_counters *counters = hca_counters(qp->hca);
-
-	responder->expected_psn = psn_add(train->psn, packets_of(qp, train));
-	atomic_store_explicit(qp->published_psn, responder->expected_psn, memory_order_release);
-	counters->received_bytes += train->length;
-	if (train->op != TRAIN_PLACED && (train->flags & TRAIN_LAST)) {
-		counters->received_messages++;
-		responder->msn = psn_add(responder->msn, 1);
-	}
-}
-
 COLD static void answer_out_of_order(struct qp *qp, const struct train *train)
 {
 	struct responder *responder = &qp->responder;
@@ -264,7 +250,7 @@ static void receive_reliable(struct qp *qp, const struct train *train, const uin
 
 	if (likely(outcome.syndrome == SYNDROME_ACK)) {
 		responder->awaits_retry = false;
-		advance(qp, train);
+		responder_advance(qp, train, packets_of(qp, train));
 		if (train->op != TRAIN_SEND && train->op != TRAIN_WRITE)
 			responder_run(qp);
 		else if ((train->flags & (TRAIN_LAST | TRAIN_ACK_REQUEST)) || responder->owes_ack)
@@ -298,7 +284,7 @@ static void receive_unreliable(struct qp *qp, const struct train *train, const u
 	struct outcome outcome = carry_out(qp, train, payload);
 
 	if (outcome.syndrome == SYNDROME_ACK) {
-		advance(qp, train);
+		responder_advance(qp, train, packets_of(qp, train));
 		return;
 	}
 	responder->incoming = INCOMING_NOTHING;

@@ -12,6 +12,21 @@ void responder_finish(struct qp *qp);
 
 void responder_receive(struct qp *qp, const struct train *train, const uint8_t *payload);
 
+/* The request has been carried out. */
+static inline void responder_advance(struct qp *qp, const struct train *train, uint32_t packets)
+{
+	struct responder *responder = &qp->responder;
+	struct transport_counters *counters = hca_counters(qp->hca);
+
+	responder->expected_psn = psn_add(train->psn, packets);
+	atomic_store_explicit(qp->published_psn, responder->expected_psn, memory_order_release);
+	counters->received_bytes += train->length;
+	if (train->op != TRAIN_PLACED && (train->flags & TRAIN_LAST)) {
+		counters->received_messages++;
+		responder->msn = psn_add(responder->msn, 1);
+	}
+}
+
 /* Sends the responses that are owed, and then the ACK or NAK. */
 void responder_run(struct qp *qp);
 /* Gives up the responses. The ACK or NAK still goes, unless it would overtake one. */

@@ -2,14 +2,13 @@
 
 #include <stdlib.h>
 
-#include "transport/qp.h"
+#include "transport/posting.h"
 
 enum {
 	ON_IWARP = 1, /* no QP type has the number 0 */
 	ON_RC = 1 << IBV_QPT_RC,
 	ON_CONNECTED = ON_RC | 1 << IBV_QPT_UC,
 	ON_ALL = ON_CONNECTED | 1 << IBV_QPT_UD,
-	SEND_FLAGS = IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED,
 };
 
 static const struct {
@@ -80,72 +79,20 @@ static void reclaim(struct send_queue *queue, const struct cq *cq)
 	}
 }
 
-int send_queue_reserve(struct qp *qp, uint32_t count)
+int send_queue_make_room(struct qp *qp, uint32_t count)
 {
 	struct send_queue *queue = &qp->sq;
 
 	if (unlikely(qp->state < IBV_QPS_RTS))
 		return refusal(-EINVAL, "the QP is in %s, and sends only from RTS on",
 			       qp_state_name(qp->state));
-	if (likely(queue->posted - queue->reclaimed + count <= queue->max_wr))
-		return 0;
 	reclaim(queue, qp->send_cq);
-	if (queue->posted - queue->reclaimed + count <= queue->max_wr)
+	if (send_queue_has_room(queue, count))
 		return 0;
 	OBSERVE(qp->hca, send_queue_full, qp);
 	return refusal(-ENOMEM,
 		       "the send queue's %u places come back only as completions are polled",
 		       queue->max_wr);
-}
-
-int send_wqe_begin(const struct qp *qp, struct send_wqe *wqe, enum ibv_wr_opcode opcode,
-		   uint64_t wr_id, unsigned flags)
-{
-	if (unlikely((size_t)opcode >= ARRAY_SIZE(opcodes) || !(qp->opcodes & 1U << opcode)))
-		return refusal(-EINVAL, "a QP of this type and adapter cannot do opcode %u",
-			       opcode);
-	wqe->wr_id = wr_id;
-	wqe->opcode = (uint8_t)opcode;
-	wqe->flags = (uint8_t)((flags & SEND_FLAGS) | (qp->sq.signals_all ? IBV_SEND_SIGNALED : 0));
-	wqe->status = IBV_WC_SUCCESS;
-	wqe->sge_count = 0;
-	wqe->length = wqe->srq_number = 0;
-	return 0;
-}
-
-int send_wqe_set_sges(const struct qp *qp, struct send_wqe *wqe, const struct ibv_sge *sges,
-		      size_t count)
-{
-	uint64_t length = 0;
-
-	if (unlikely(count > qp->sq.max_sge))
-		return refusal(-EINVAL, "num_sge is %zd, and the QP was created for %u", count,
-			       qp->sq.max_sge);
-	for (size_t i = 0; i < count; i++) {
-		wqe->sges[i] = sges[i];
-		length += sges[i].length;
-	}
-	wqe->sge_count = (uint8_t)count;
-	wqe->length = (uint32_t)length;
-	if (unlikely(length > qp->max_message))
-		wqe->status = IBV_WC_LOC_LEN_ERR;
-	return 0;
-}
-
-int send_wqe_add_inline(const struct qp *qp, struct send_wqe *wqe, const void *data, size_t length)
-{
-	if (unlikely(send_wqe_fetches(wqe)))
-		return refusal(-EINVAL, "a read or an atomic cannot be inline");
-	if (unlikely(length > qp->sq.max_inline - wqe->length))
-		return refusal(-EINVAL, "%zu bytes are inline, and the QP was created for %u",
-			       wqe->length + length, qp->sq.max_inline);
-	if (length)
-		copy_bytes((uint8_t *)wqe->sges + wqe->length, data, length);
-	wqe->flags |= IBV_SEND_INLINE;
-	wqe->length += (uint32_t)length;
-	if (unlikely(wqe->length > qp->max_message))
-		wqe->status = IBV_WC_LOC_LEN_ERR;
-	return 0;
 }
 
 COLD static void ask_about_failure(struct qp *qp, struct send_wqe *wqe)
@@ -157,7 +104,7 @@ COLD static void ask_about_failure(struct qp *qp, struct send_wqe *wqe)
 		wqe->flags |= SEND_WQE_DOOMED;
 }
 
-void send_queue_commit(struct qp *qp)
+void send_queue_commit_with_care(struct qp *qp)
 {
 	if (hca_is_tapped(qp->hca, TAP_BIT(TAP_AT_COMPLETION)))
 		ask_about_failure(qp, send_queue_next(&qp->sq));

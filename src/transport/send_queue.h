@@ -89,28 +89,10 @@ static inline bool send_wqe_is_local(const struct send_wqe *wqe)
 	return wqe->opcode == IBV_WR_BIND_MW || wqe->opcode == IBV_WR_LOCAL_INV;
 }
 
-/*
- * Requests are built with these three, in the queue's next slot or in `wqe_size` bytes elsewhere.
- * They read only what is fixed for the QP's life.
- */
-MUST_USE int send_wqe_begin(const struct qp *qp, struct send_wqe *wqe, enum ibv_wr_opcode opcode,
-			    uint64_t wr_id, unsigned flags);
-MUST_USE int send_wqe_set_sges(const struct qp *qp, struct send_wqe *wqe,
-			       const struct ibv_sge *sges, size_t count);
-MUST_USE int send_wqe_add_inline(const struct qp *qp, struct send_wqe *wqe, const void *data,
-				 size_t length);
-
-/* Whether `count` more requests may be posted: -EINVAL in this state, -ENOMEM if they do not fit.
- */
-MUST_USE int send_queue_reserve(struct qp *qp, uint32_t count);
-
 static inline struct send_wqe *send_queue_next(const struct send_queue *queue)
 {
 	return send_queue_at(queue, queue->posted);
 }
-
-/* Posts the request in the next slot. The caller then runs the requester. */
-void send_queue_commit(struct qp *qp);
 
 /* Appends part of a request's own memory to `span`. Returns false if a key does not allow it. */
 MUST_USE bool send_wqe_map(const struct qp *qp, const struct send_wqe *wqe, uint32_t offset,

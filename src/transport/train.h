@@ -79,6 +79,14 @@ struct train {
 	};
 };
 
+/* A payload this short may take the place of the extension that its train does not have. */
+enum { TRAIN_SHORT_PAYLOAD = sizeof(struct train) - offsetof(struct train, remote) };
+
+static inline uint8_t *train_short_payload(struct train *train)
+{
+	return (uint8_t *)train + offsetof(struct train, remote);
+}
+
 static inline bool train_is_request(const struct train *train)
 {
 	return train->op < TRAIN_ACK;

@@ -46,7 +46,7 @@ static void add_slot(const struct packet *sent)
 {
 	struct slot slot = { .payload = RING_DATA_SIZE - sent->train.length, .train = sent->train };
 
-	if (sent->train.op == TRAIN_SEND && sent->train.length <= SLOT_PAYLOAD_SIZE)
+	if (sent->train.op == TRAIN_SEND && sent->train.length <= TRAIN_SHORT_PAYLOAD)
 		slot.payload = PAYLOAD_IN_SLOT;
 	add_bytes(&slot, sizeof slot);
 }

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "preload/verbs/face.h"
+#include "transport/posting.h"
 #include "transport/requester.h"
 
 /* An operation's flag is 1 << its opcode. */

@@ -1,5 +1,6 @@
 /* Posting chains of work requests. Those before the first bad one stay posted. */
 #include "preload/verbs/face.h"
+#include "transport/posting.h"
 #include "transport/requester.h"
 
 int wqe_set_destination(struct send_wqe *wqe, struct ibv_ah *ah, uint32_t qpn, uint32_t qkey)

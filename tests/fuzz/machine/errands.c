@@ -17,6 +17,7 @@
 #include "preload/kernel/char_device.h"
 #include "program.h"
 #include "transport/datagram.h"
+#include "transport/posting.h"
 #include "transport/requester.h"
 #include "transport/xrc.h"
 #include "unit/daemon/rig.h"

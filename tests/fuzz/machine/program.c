@@ -11,6 +11,7 @@
 #include "link/shm_peer.h"
 #include "testing.h"
 #include "transport/datagram.h"
+#include "transport/posting.h"
 #include "transport/subnet.h"
 #include "transport/xrc.h"
 

@@ -37,7 +37,29 @@ static bool send_train(struct link *link, const struct address *to, const struct
 	return true;
 }
 
-static const struct link_ops link_ops = { .has_room = has_room, .send = send_train };
+static struct train_room build(struct link *link, uint32_t length)
+{
+	struct end *end = container_of(link, struct end, link);
+	struct packet *next = &end->sent[end->in_flight];
+
+	if (!has_room(link, length))
+		return (struct train_room){ 0 };
+	return (struct train_room){ &next->train, next->payload };
+}
+
+static void send_built(struct link *link)
+{
+	struct end *end = container_of(link, struct end, link);
+
+	end->in_flight++;
+	end->built++;
+	link->sent++;
+}
+
+static const struct link_ops paced_link_ops = { .has_room = has_room, .send = send_train };
+static const struct link_ops link_ops = {
+	.has_room = has_room, .send = send_train, .build = build, .send_built = send_built
+};
 
 static int find_links(struct hca *hca, const struct gid *gid, uint32_t qpn, struct link_set *set)
 {
@@ -173,6 +195,8 @@ struct wire *wire_create_paced(uint64_t seed, uint32_t first_psn, uint32_t windo
 	open_end(wire, &wire->a, 1, DEVICE_ROCE);
 	open_end(wire, &wire->b, 2, DEVICE_ROCE);
 	wire->a.link.window = wire->b.link.window = window;
+	if (window)
+		wire->a.link.ops = wire->b.link.ops = &paced_link_ops;
 	connect_end(&wire->a, first_psn);
 	connect_end(&wire->b, first_psn);
 	return wire;

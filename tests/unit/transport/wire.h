@@ -2,6 +2,7 @@
 #pragma once
 
 #include "testing.h"
+#include "transport/posting.h"
 #include "transport/qp.h"
 
 enum {
@@ -35,6 +36,7 @@ struct end {
 	/* What this end has sent and the wire still holds. */
 	struct packet sent[WIRE_CAPACITY];
 	unsigned in_flight;
+	unsigned built; /* trains that have taken the shortcut */
 };
 
 struct wire {
