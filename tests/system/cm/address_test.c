@@ -112,6 +112,20 @@ static void a_listener_serves_only_its_address(void **state)
 	destroy(&listener);
 }
 
+/* The size is looked at first, so an unknown level tells whether it has passed. */
+static void an_option_has_at_most_4_mib(void **state)
+{
+	enum { MOST = 4 << 20, UNKNOWN_LEVEL = 99 };
+	static char value[MOST + 1];
+	struct rdma_cm_id *id = new_id(NULL, RDMA_PS_TCP);
+
+	(void)state;
+	expect_errno(rdma_set_option(id, UNKNOWN_LEVEL, 0, value, MOST), ENOSYS);
+	expect_errno(rdma_set_option(id, UNKNOWN_LEVEL, 0, value, MOST + 1), EINVAL);
+	expect_ok(set_flag(id, RDMA_OPTION_ID_REUSEADDR, 1));
+	destroy(&id);
+}
+
 static void options_reach_both_qps(void **state)
 {
 	struct pair pair = pair_connected_with(0x68, 21);
@@ -198,6 +212,7 @@ int main(void)
 		cmocka_unit_test(a_port_belongs_to_one_space_and_one_listener),
 		cmocka_unit_test(what_one_bind_may_name),
 		cmocka_unit_test(a_listener_serves_only_its_address),
+		cmocka_unit_test(an_option_has_at_most_4_mib),
 		cmocka_unit_test(options_reach_both_qps),
 		cmocka_unit_test(a_program_may_bring_its_own_path),
 		cmocka_unit_test(groups_are_joined_and_left),

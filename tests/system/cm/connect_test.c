@@ -296,6 +296,16 @@ static void synchronous_calls_return_the_outcome(void **state)
 	pair_close(&pair);
 }
 
+static void look_up_again(struct pair *pair)
+{
+	destroy(&pair->client);
+	destroy(&pair->server);
+	pair->client =
+		new_client(pair->client_channel, RDMA_PS_UDP, "::1", port_of(pair->listener));
+	expect_ok(rdma_connect(pair->client, fresh_param()));
+	pair->server = expect_request(pair->server_channel);
+}
+
 static void a_datagram_service_is_looked_up(void **state)
 {
 	struct pair pair = { .client_channel = new_channel(), .server_channel = new_channel() };
@@ -310,20 +320,24 @@ static void a_datagram_service_is_looked_up(void **state)
 	expect_data(event, 3, SIDR_REQ_DATA);
 	pair.server = event->is.id;
 	add_qp(pair.server);
-	expect_ok(rdma_accept(pair.server, with_data(4)));
+	expect_ok(rdma_accept(pair.server, with_data(SIDR_REP_DATA)));
 	event = expect_event(pair.client_channel, RDMA_CM_EVENT_ESTABLISHED, 0);
-	expect_data(event, 4, SIDR_REP_DATA);
+	expect_data(event, SIDR_REP_DATA, SIDR_REP_DATA);
 	assert_int_equal(event->is.param.ud.qp_num, pair.server->qp->qp_num);
 	assert_int_equal(event->is.param.ud.qkey, RDMA_UDP_QKEY);
 	assert_memory_equal(&event->is.param.ud.ah_attr.grh.dgid, &in6addr_loopback, 16);
 
-	destroy(&pair.client);
-	destroy(&pair.server);
-	pair.client = new_client(pair.client_channel, RDMA_PS_UDP, "::1", port_of(pair.listener));
-	expect_ok(rdma_connect(pair.client, fresh_param()));
-	pair.server = expect_request(pair.server_channel);
-	expect_ok(rdma_reject(pair.server, NULL, 0));
+	/* As on Linux, an accept that fails refuses the peer. */
+	look_up_again(&pair);
+	expect_errno(rdma_accept(pair.server, with_data(SIDR_REP_DATA + 1)), EINVAL);
 	expect_event(pair.client_channel, RDMA_CM_EVENT_UNREACHABLE, 2);
+
+	look_up_again(&pair);
+	expect_errno(rdma_reject(pair.server, with_data(0)->private_data, SIDR_REP_DATA + 1),
+		     EINVAL);
+	expect_ok(rdma_reject(pair.server, with_data(0)->private_data, SIDR_REP_DATA));
+	event = expect_event(pair.client_channel, RDMA_CM_EVENT_UNREACHABLE, 2);
+	expect_data(event, SIDR_REP_DATA, SIDR_REP_DATA);
 	pair_close(&pair);
 }
 
