@@ -439,6 +439,23 @@ static void silence_is_borne_for_the_stated_times(void **state)
 	assert_string_equal(state_of(s, pair.b), "REQ_RCVD"); /* a program may take its time */
 }
 
+static void a_handshake_that_takes_ten_seconds_fails_the_connect(void **state)
+{
+	struct sim *s = *state;
+	struct sim_id *a = resolved(s, A, B, CM_SPACE_TCP);
+
+	listening(s, B);
+	assert_int_equal(sim_connect(s, a, NULL), -EINPROGRESS);
+	sim_advance(s, 10 * NS_PER_S - 1);
+	assert_string_equal(state_of(s, a), "CONNECTING");
+	sim_advance(s, 1);
+	assert_int_equal(a->returned, -ETIMEDOUT);
+	assert_int_equal(counted(s, A, CM_COUNT_TIMEOUTS), 1);
+	assert_true(list_is_empty(&s->sockets));
+	quiet(s);
+	connected(s);
+}
+
 static void a_flood_of_silent_connections_keeps_nobody_out(void **state)
 {
 	struct sim *s = *state;
@@ -517,6 +534,7 @@ int main(void)
 		IWARP(the_initiator_terminates_on_terms_that_it_cannot_meet),
 		IWARP(a_reply_of_the_wrong_revision_ends_the_attempt),
 		IWARP(silence_is_borne_for_the_stated_times),
+		IWARP(a_handshake_that_takes_ten_seconds_fails_the_connect),
 		IWARP(a_flood_of_silent_connections_keeps_nobody_out),
 		IWARP(what_no_program_can_take_is_refused),
 		cmocka_unit_test(every_state_of_the_table_has_its_ways_out),

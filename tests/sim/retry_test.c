@@ -58,6 +58,74 @@ static void an_unanswered_rep_ends_in_unreachable(void **state)
 	expect(s, p.b, CM_EVENT_UNREACHABLE, -ETIMEDOUT);
 }
 
+static void an_unanswered_sidr_req_ends_in_unreachable(void **state)
+{
+	struct sim *s = *state;
+	struct sim_id *a = resolved(s, A, B, CM_SPACE_UDP);
+
+	assert_non_null(sim_listen(s, B, CM_SPACE_UDP, 0));
+	ok(sim_connect(s, a, NULL));
+	expect_transmissions(s, "A ---SIDR_REQ--x B", PASSIVE_RESEND_NS);
+	expect(s, a, CM_EVENT_UNREACHABLE, -ETIMEDOUT);
+	quiet(s);
+
+	a = resolved(s, A, B, CM_SPACE_UDP);
+	ok(sim_connect(s, a, NULL));
+	wire(s, "A ---SIDR_REQ--> B");
+	ok(sim_accept(s, incoming(s, NULL), NULL));
+	wire(s, "A <--SIDR_REP--- B");
+	expect(s, a, CM_EVENT_ESTABLISHED, 0);
+}
+
+/*
+ * The longest wait: the network doubles the first transmission, so that the MRA comes at once.
+ * Later MRAs add nothing.
+ */
+static void outwait_mras(struct sim *s, const struct sim_id *id, const char *message,
+			 const char *mra)
+{
+	const uint64_t start_ns = s->now_ns;
+
+	for (int i = 0; i < TRANSMISSIONS; i++) {
+		wire(s, message);
+		wire(s, mra);
+		sim_advance(s, RESEND_AFTER_MRA_NS - 1);
+		quiet(s);
+		sim_advance(s, 1);
+	}
+	expect(s, id, CM_EVENT_UNREACHABLE, -ETIMEDOUT);
+	quiet(s);
+	assert_int_equal((s->now_ns - start_ns) / (60 * NS_PER_S), 18);
+}
+
+static void a_req_that_gets_only_mras_ends_in_unreachable(void **state)
+{
+	struct sim *s = *state;
+
+	listening(s, B);
+
+	struct sim_id *a = connecting(s, A, B);
+
+	wire(s, "A ---REQ-->> B");
+	incoming(s, NULL);
+	outwait_mras(s, a, "A ---REQ--> B", "A <--MRA--- B");
+	established(s);
+}
+
+static void a_rep_that_gets_only_mras_ends_in_unreachable(void **state)
+{
+	struct sim *s = *state;
+
+	listening(s, B);
+
+	struct pair p = accepted(s);
+
+	wire(s, "A <<--REP--- B");
+	expect(s, p.a, CM_EVENT_CONNECT_RESPONSE, 0);
+	outwait_mras(s, p.b, "A <--REP--- B", "A ---MRA--> B");
+	established(s);
+}
+
 static void a_lost_rep_is_repeated_by_its_own_timer(void **state)
 {
 	struct sim *s = *state;
@@ -133,6 +201,9 @@ int main(void)
 		LADDER(a_slow_server_still_connects_thanks_to_the_mra),
 		LADDER(an_unanswered_req_ends_in_unreachable),
 		LADDER(an_unanswered_rep_ends_in_unreachable),
+		LADDER(an_unanswered_sidr_req_ends_in_unreachable),
+		LADDER(a_req_that_gets_only_mras_ends_in_unreachable),
+		LADDER(a_rep_that_gets_only_mras_ends_in_unreachable),
 		LADDER(a_lost_rep_is_repeated_by_its_own_timer),
 		LADDER(a_lost_rtu_is_repaired_by_repeating_the_rep),
 		LADDER(notify_establishes_once_and_stops_the_rep),
