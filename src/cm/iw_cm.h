@@ -78,11 +78,13 @@ MUST_USE int iw_cm_arrive(struct cm_id *listener, struct iw_socket *socket,
 			  const struct cm_address *local, const struct cm_address *remote,
 			  struct iw_cm_conn **conn);
 
-/* Each of these three may close the socket before it returns. */
+/* Each of these four may close the socket before it returns. */
 void iw_cm_hear(struct iw_cm_conn *conn, enum iw_cm_news news);
 void iw_cm_receive(struct iw_cm_conn *conn, const struct mpa_frame *frame);
 /* TCP could not connect, for the reason that the negative errno gives. */
 void iw_cm_refuse(struct iw_cm_conn *conn, int error);
+/* IW_CM_ENDED, because the adapter lacked what the negative errno names to start the stream. */
+void iw_cm_starve(struct iw_cm_conn *conn, int error);
 
 /* If more than `most` connections owe their request, closes the oldest and gives true. */
 bool iw_cm_shed(struct cm_node *node, size_t most);

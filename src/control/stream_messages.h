@@ -62,6 +62,8 @@ enum stream_ending {
 	STREAM_BROKEN,	       /* a reset, or another error of the socket */
 	STREAM_TERMINATE_SENT, /* or meant to be */
 	STREAM_TERMINATE_RECEIVED, /* from the peer */
+	STREAM_NO_DESCRIPTOR,	   /* it never started, as the process had none to spare */
+	STREAM_NO_MEMORY,	   /* likewise */
 	STREAM_ENDINGS
 };
 

@@ -117,15 +117,17 @@ bool iw_stream_leads_to(const struct node *node, const struct cm_address *destin
 	return false;
 }
 
-static void end(struct iw_socket *socket)
+static void end(struct iw_socket *socket, enum stream_ending ending)
 {
 	// NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the table has this socket in it
 	HASH_DELETE(hh, streams, socket);
 	socket->adapter = NULL;
-	if (socket->conn)
-		iw_cm_hear(socket->conn, IW_CM_ENDED);
-	else
+	if (!socket->conn)
 		iw_socket_free(socket);
+	else if (ending == STREAM_NO_DESCRIPTOR || ending == STREAM_NO_MEMORY)
+		iw_cm_starve(socket->conn, ending == STREAM_NO_MEMORY ? -ENOMEM : -EMFILE);
+	else
+		iw_cm_hear(socket->conn, IW_CM_ENDED);
 }
 
 static struct iw_socket *find_stream(const struct client *client, uint64_t number)
@@ -144,6 +146,8 @@ static void note_ending(const struct iw_socket *socket, const struct stream_repo
 		[STREAM_BROKEN] = "the stream was reset",
 		[STREAM_TERMINATE_SENT] = "sent",
 		[STREAM_TERMINATE_RECEIVED] = "received",
+		[STREAM_NO_DESCRIPTOR] = "the process has no descriptor for the stream",
+		[STREAM_NO_MEMORY] = "the process has no memory for the stream",
 	};
 	char text[sizeof "received Terminate: layer 255, type 255, code 255"];
 	const char *reason = report->ending < STREAM_ENDINGS ? reasons[report->ending] : NULL;
@@ -169,7 +173,7 @@ void iw_streams_on_report(struct client *client, struct control_message *message
 		return;
 	if (report->news == STREAM_ENDED) {
 		note_ending(socket, report);
-		end(socket);
+		end(socket, report->ending);
 	} else if (socket->conn) {
 		iw_cm_hear(socket->conn,
 			   report->news == STREAM_STARTED ? IW_CM_STARTED : IW_CM_RTR_SEEN);
@@ -222,6 +226,6 @@ void iw_streams_client_gone(struct client *client)
 		return;
 	HASH_ITER(hh, streams, socket, next) {
 		if (socket->adapter == client)
-			end(socket);
+			end(socket, STREAM_CLOSED_HERE);
 	}
 }

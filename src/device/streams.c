@@ -230,21 +230,31 @@ static void begin(struct connection *connection, struct qp *qp, const struct str
 	stream_resume(stream);
 }
 
+static void decline(struct adapter *adapter, const struct stream_start *order,
+		    enum stream_ending ending)
+{
+	report(adapter, (struct stream_report){
+				.name = order->name, .news = STREAM_ENDED, .ending = ending });
+}
+
 /* A process that has no descriptor to spare gets the notice without its socket. */
 static void start(struct adapter *adapter, struct control_message *notice)
 {
 	const struct stream_start *order = notice->body;
 	struct qp *qp = qp_find(&adapter->hca, order->name.qpn);
-	struct connection *connection = qp && stream_may_start(qp) && notice->fd_count
-						? calloc(1, sizeof *connection)
-						: NULL;
+	bool is_usable = qp && stream_may_start(qp);
+
+	if (!is_usable || !notice->fd_count) {
+		decline(adapter, order, is_usable ? STREAM_NO_DESCRIPTOR : STREAM_UNUSABLE_QP);
+		return;
+	}
+
+	struct connection *connection = calloc(1, sizeof *connection);
 
 	if (!connection ||
 	    tcp_link_open(&connection->link, &adapter->tcp, control_take_fd(notice, 0))) {
 		free(connection);
-		report(adapter, (struct stream_report){ .name = order->name,
-							.news = STREAM_ENDED,
-							.ending = STREAM_UNUSABLE_QP });
+		decline(adapter, order, STREAM_NO_MEMORY);
 		return;
 	}
 	connection->adapter = adapter;

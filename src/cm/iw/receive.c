@@ -31,6 +31,11 @@ void iw_cm_refuse(struct iw_cm_conn *conn, int error)
 	feed(conn, IW_CM_ON_REFUSED, &(struct iw_cm_cause){ .error = error });
 }
 
+void iw_cm_starve(struct iw_cm_conn *conn, int error)
+{
+	feed(conn, IW_CM_ON_ENDED, &(struct iw_cm_cause){ .error = error });
+}
+
 /* Linux takes a plain reply to an enhanced request for a rejection. */
 static enum iw_cm_input weigh_reply(struct iw_cm_conn *conn, const struct mpa_frame *reply)
 {

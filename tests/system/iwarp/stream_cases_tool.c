@@ -387,10 +387,13 @@ static void an_accept_fails_when_no_descriptor_is_left(void **state)
 	expect_ok(getrlimit(RLIMIT_NOFILE, &usual));
 	expect_ok(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ STDERR_FILENO + 1, usual.rlim_max }));
 
-	int result = rdma_accept(link.server, NULL);
+	int result = rdma_accept(link.server, NULL), error = errno;
 
+	/* The reply has left by then, so the client's socket finds no descriptor either. */
+	expect_event(client->channel, RDMA_CM_EVENT_CONNECT_ERROR, -EMFILE);
 	expect_ok(setrlimit(RLIMIT_NOFILE, &usual));
 	assert_int_equal(result, -1);
+	assert_int_equal(error, EMFILE);
 	destroy(&link.client);
 	destroy(&link.server);
 	link = open_link();
