@@ -110,6 +110,6 @@ int udp_socket_set_membership(int fd, const struct gid *group, uint32_t ifindex,
 	if (setsockopt(fd, is_ipv4 ? IPPROTO_IP : IPPROTO_IPV6,
 		       is_member ? MCAST_JOIN_GROUP : MCAST_LEAVE_GROUP, &request,
 		       sizeof request) < 0)
-		return -errno;
+		return errno == ENOBUFS ? -ENOMEM : -errno; /* the limit on a socket's groups */
 	return 0;
 }

@@ -87,6 +87,19 @@ test_more_addresses_than_the_table_holds() {
 	stop watch
 }
 
+# The kernel lists IPv4 first, so fd09::1 is the 256th and then the 257th.
+test_more_addresses_than_are_read() {
+	plug
+	printf 'address add 10.8.0.%d/32 dev wire0\n' {1..254} | ip -batch -
+	watch
+	expect_match watch.log "^start: active 1024 $usual "
+	expect_equal "$(status a '.gids[2]')" fd09::1
+	ip address add 10.8.1.1/32 dev wire0
+	wait_until status_is a '.gids[2]' null
+	rping_across 10.9.0.1 100
+	stop watch
+}
+
 test_the_mtu_leaves_room_for_the_headers() {
 	local sizes
 

@@ -97,6 +97,18 @@ expect_membership() {
 	wait_until has_no_users "$1"
 }
 
+test_the_kernel_limits_the_groups_of_a_process() {
+	local -x MOST_GROUPS
+	local limit=/proc/sys/net/ipv4/igmp_max_memberships # of the script's own namespace
+
+	plug
+	for MOST_GROUPS in 0 20; do
+		echo "$MOST_GROUPS" >"$limit"
+		expect_status 0 "${a[@]}" "${run[@]}" group_limit
+		expect_status 0 "${a[@]}" "${run[@]}" --address 10.9.0.1 group_limit
+	done
+}
+
 test_a_killed_process_leaves_its_groups() {
 	hold job "${a[@]}" "${run[@]}"
 	expect_membership 239.1.1.1 10.9.0.1
