@@ -9,7 +9,9 @@
 
 #include "base/util.h"
 
-/* Takes `fd`, which is close-on-exec, and gives the number that it has now. A negative one stays.
+/*
+ * Takes `fd`, which is close-on-exec, and gives the number that it has now. A negative one stays.
+ * One above 65,535 works unprotected if no memory can be mapped for its mark.
  */
 MUST_USE int own_fd_adopt(int fd);
 
