@@ -44,7 +44,7 @@ static int check_init(const struct device_info *info, const struct qp_init *init
 	return 0;
 }
 
-int qp_choose_number(struct hca *hca, uint32_t *qpn)
+int qp_choose_number(struct hca *hca, const struct xrc_table *domain, uint32_t *qpn)
 {
 	uint32_t start = hca->last_qpn_index + 1 + rng_below(&hca->qpn_rng, QPN_MAX_STEP);
 
@@ -52,12 +52,14 @@ int qp_choose_number(struct hca *hca, uint32_t *qpn)
 		uint32_t index = qpn_index(start + i);
 
 		*qpn = hca->slot << QPN_INDEX_BITS | index;
-		if (!hca->qps[index] && !hca->host->qpn_is_held(hca, *qpn)) {
+		if (!hca->qps[index] && !(domain && domain->records[index].settings.qpn) &&
+		    !hca->host->qpn_is_held(hca, *qpn)) {
 			hca->last_qpn_index = index;
 			return 0;
 		}
 	}
-	return refusal(-ENOMEM, "every QP number of this process is in use or in timewait");
+	return refusal(-ENOMEM, "every QP number of this process is in use%s or in timewait",
+		       domain ? ", taken in the XRC domain" : "");
 }
 
 static int attach_to_parents(struct qp *qp, struct pd *pd)
@@ -146,7 +148,7 @@ int qp_create(struct pd *pd, struct qp_init *init, struct qp **created)
 			   .max_message = init->type == IBV_QPT_UD ? mtu_bytes(hca->info.mtu_code)
 								   : hca->info.limits.max_msg_sz };
 	qp->opcodes = send_opcodes_of(qp);
-	error = qp_choose_number(hca, &qp->qpn);
+	error = qp_choose_number(hca, NULL, &qp->qpn);
 	if (!error)
 		error = attach_to_parents(qp, pd);
 	if (!error)

@@ -142,7 +142,8 @@ MUST_USE int qp_destroy(struct qp *qp);
 /* For xrc_target.c: a responder that has no parent and is in no table, and its end. */
 MUST_USE int qp_create_for_target(struct hca *hca, uint32_t qpn, struct gate *gate, struct qp **qp);
 void qp_discard(struct qp *qp);
-MUST_USE int qp_choose_number(struct hca *hca, uint32_t *qpn);
+/* With a `domain`, which may be NULL, the number's index is free there too. */
+MUST_USE int qp_choose_number(struct hca *hca, const struct xrc_table *domain, uint32_t *qpn);
 /* Jumps to the state and attributes that another process has given the QP, or fails the QP. */
 void qp_adopt(struct qp *qp, const struct ibv_qp_attr *attr, uint32_t mask);
 /* Raises the event for each handle that this process has of an XRC receive QP. */

@@ -7,7 +7,7 @@
 #include "transport/responder.h"
 #include "transport/xrc.h"
 
-/* Only a domain that is nearly full has this many indexes taken in a row. */
+/* A try is lost only to a process that takes the same index first, or that spoils the table. */
 enum { CREATION_TRIES = 1024 };
 
 struct xrc_target {
@@ -198,7 +198,7 @@ int xrc_qp_create(struct xrcd *xrcd, struct xrc_opening *opening, struct qp **qp
 	uint32_t qpn = 0;
 
 	for (int i = 0; error == -EEXIST && i < CREATION_TRIES; i++)
-		if (!(error = qp_choose_number(hca, &qpn)))
+		if (!(error = qp_choose_number(hca, xrcd->domain->table, &qpn)))
 			error = ask(xrcd->domain, XRC_CREATE_QP, qpn);
 	if (error)
 		return error == -EEXIST ? -ENOMEM : error;

@@ -56,7 +56,6 @@ TEST(a_cq_describes_itself_and_refuses_nonsense)
 	assert_true(near->recv_cq->cqe >= CQ_DEPTH);
 	assert_refused(ibv_create_cq(context, 0, NULL, NULL, 0), EINVAL);
 	assert_refused(ibv_create_cq(context, -1, NULL, NULL, 0), EINVAL);
-	assert_refused(ibv_create_cq(context, 1, NULL, NULL, context->num_comp_vectors), EINVAL);
 	assert_refused(ibv_create_cq(context, 1, NULL, NULL, -1), EINVAL);
 }
 

@@ -2,9 +2,10 @@
  * Every limit that the device reports can be reached, and not exceeded. All of it happens under a
  * cap on memory, and each case ends with a transfer.
  */
-#include "pair.h"
+#include "third.h"
 
 #include <endian.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -110,6 +111,42 @@ TEST(number_of_qps)
 	EXPECT_ROOM(limits().max_qp, create_qp_like(near), ibv_destroy_qp);
 }
 
+static struct ibv_xrcd *xrcd; /* of this process */
+
+static struct ibv_qp *create_receiver(void)
+{
+	return ibv_create_qp_ex(xrcd->context,
+				&(struct ibv_qp_init_attr_ex){ .qp_type = IBV_QPT_XRC_RECV,
+							       .comp_mask = IBV_QP_INIT_ATTR_XRCD,
+							       .xrcd = xrcd });
+}
+
+static int join_domain(struct side *side, void *receivers)
+{
+	struct ibv_xrcd_init_attr attr = { IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS,
+					   open("domain", O_RDONLY | O_CREAT, 0600), O_CREAT };
+
+	if (!(xrcd = ibv_open_xrcd(side->context, &attr)))
+		return errno;
+	for (int i = 0; i < *(int *)receivers; i++)
+		if (!create_receiver())
+			return errno;
+	return close(attr.fd);
+}
+
+/* Two processes share them, so that neither comes near its max_qp. */
+TEST(number_of_receive_qps_in_an_xrc_domain)
+{
+	enum { MOST = 32768, OWN = 64 };
+
+	start_third();
+	assert_ok(side_call(third, join_domain, &(int){ MOST - OWN }, sizeof(int)));
+	assert_ok(join_domain(near, &(int){ 0 }));
+	EXPECT_ROOM(OWN, create_receiver(), ibv_destroy_qp);
+	assert_ok(ibv_close_xrcd(xrcd));
+	forget_third();
+}
+
 TEST(size_of_a_cq)
 {
 	const int most = limits().max_cqe;
@@ -120,6 +157,78 @@ TEST(size_of_a_cq)
 	assert_int_equal(ibv_resize_cq(cq, most + 1), EINVAL);
 	assert_ok(ibv_destroy_cq(cq));
 	assert_refused(ibv_create_cq(near->context, most + 1, NULL, NULL, 0), EINVAL);
+}
+
+TEST(number_of_completion_vectors)
+{
+	const int count = near->context->num_comp_vectors;
+	struct ibv_cq *cq = ibv_create_cq(near->context, 1, NULL, NULL, count - 1);
+
+	assert_non_null(cq);
+	assert_refused(ibv_create_cq(near->context, 1, NULL, NULL, count), EINVAL);
+	assert_ok(ibv_destroy_cq(cq));
+}
+
+static struct ibv_dm *alloc_dm(size_t length, uint32_t log_alignment)
+{
+	return ibv_alloc_dm(near->context, &(struct ibv_alloc_dm_attr){ length, log_alignment, 0 });
+}
+
+TEST(size_of_device_memory)
+{
+	enum { MOST_LOG_ALIGNMENT = 12 }; /* no verb reports it */
+	struct ibv_device_attr_ex device;
+
+	assert_ok(ibv_query_device_ex(near->context, NULL, &device));
+	assert_refused(alloc_dm(device.max_dm_size + 1, 0), EINVAL);
+	assert_refused(alloc_dm(1, MOST_LOG_ALIGNMENT + 1), EINVAL);
+	EXPECT_ROOM(1, alloc_dm(device.max_dm_size, MOST_LOG_ALIGNMENT), ibv_free_dm);
+
+	struct ibv_dm *rest = alloc_dm(device.max_dm_size - 1, 0);
+
+	assert_non_null(rest);
+	EXPECT_ROOM(1, alloc_dm(1, 0), ibv_free_dm);
+	assert_ok(ibv_free_dm(rest));
+}
+
+/* Every scatter entry names the same memory, so the message is larger than the cap. */
+TEST(size_of_a_message)
+{
+	enum { PIECES = 32 };
+	struct ibv_sge from[PIECES], to[PIECES];
+	struct ibv_send_wr send = { .wr_id = 1,
+				    .sg_list = from,
+				    .num_sge = PIECES,
+				    .opcode = IBV_WR_SEND,
+				    .send_flags = IBV_SEND_SIGNALED },
+			   *bad_send;
+	struct ibv_recv_wr receive = { .wr_id = 2, .sg_list = to, .num_sge = PIECES }, *bad_receive;
+	struct ibv_port_attr port;
+
+	assert_ok(ibv_query_port(near->context, PORT, &port));
+
+	const uint32_t size = port.max_msg_sz / PIECES;
+	char *source = calloc(1, size + 1), *sink = calloc(1, size);
+
+	assert_non_null(near->extra.mr = ibv_reg_mr(near->pd, source, size + 1, 0));
+	assert_non_null(far->extra.mr = ibv_reg_mr(far->pd, sink, size, IBV_ACCESS_LOCAL_WRITE));
+	for (int i = 0; i < PIECES; i++) {
+		from[i] = (struct ibv_sge){ (uintptr_t)source, size, near->extra.mr->lkey };
+		to[i] = (struct ibv_sge){ (uintptr_t)sink, size, far->extra.mr->lkey };
+	}
+	near->init.cap.max_send_sge = far->init.cap.max_recv_sge = PIECES;
+	connect_pair(IBV_QPT_RC);
+	assert_ok(ibv_post_recv(far->qp, &receive, &bad_receive));
+	assert_ok(ibv_post_send(near->qp, &send, &bad_send));
+	expect_completion(near, near->send_cq, send.wr_id, IBV_WC_SUCCESS);
+	expect_received(far, receive.wr_id, port.max_msg_sz);
+	from[0].length++;
+	assert_ok(ibv_post_send(near->qp, &send, &bad_send));
+	expect_completion(near, near->send_cq, send.wr_id, IBV_WC_LOC_LEN_ERR);
+	assert_ok(side_deregister(near));
+	assert_ok(side_deregister(far));
+	free(source);
+	free(sink);
 }
 
 static void expect_qp_bound(uint32_t *field, uint32_t most)
@@ -251,7 +360,11 @@ int main(int argc, char **argv)
 		LIMIT_TEST(number_of_address_handles),
 		LIMIT_TEST(number_of_srqs),
 		LIMIT_TEST(number_of_qps),
+		LIMIT_TEST(number_of_receive_qps_in_an_xrc_domain),
 		LIMIT_TEST(size_of_a_cq),
+		LIMIT_TEST(number_of_completion_vectors),
+		LIMIT_TEST(size_of_device_memory),
+		LIMIT_TEST(size_of_a_message),
 		LIMIT_TEST(size_of_a_qp),
 		LIMIT_TEST(size_of_an_srq),
 		LIMIT_TEST(outstanding_reads_and_atomics),

@@ -53,23 +53,19 @@ TEST(device_memory_is_reached_by_copies_and_by_a_zero_based_region)
 	assert_ok(ibv_free_dm(dm));
 }
 
-TEST(device_memory_is_scarce_and_has_bounds)
+TEST(device_memory_has_bounds)
 {
 	size_t most = query_device().max_dm_size;
 	struct ibv_dm *dm = alloc_dm(most);
 	uint64_t word = 0;
 
 	assert_non_null(dm);
-	assert_refused(alloc_dm(4), ENOMEM);
 	assert_refused(alloc_dm(0), EINVAL);
-	assert_refused(alloc_dm(most + 1), EINVAL);
 	assert_int_equal(ibv_memcpy_to_dm(dm, most - 4, &word, 8), EFAULT);
 	assert_int_equal(ibv_memcpy_from_dm(&word, dm, UINT64_MAX - 3, 8), EFAULT);
 	assert_int_equal(ibv_memcpy_from_dm(&word, dm, 2, 4), EINVAL);
 	assert_refused(ibv_reg_dm_mr(near->pd, dm, 4, most, DM_RIGHTS), EINVAL);
 	assert_refused(ibv_reg_dm_mr(near->pd, dm, 0, 4, IBV_ACCESS_LOCAL_WRITE), EINVAL);
-	assert_ok(ibv_free_dm(dm));
-	assert_non_null(dm = alloc_dm(most));
 	assert_ok(ibv_free_dm(dm));
 }
 
@@ -286,7 +282,7 @@ int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		PAIR_TEST(device_memory_is_reached_by_copies_and_by_a_zero_based_region),
-		PAIR_TEST(device_memory_is_scarce_and_has_bounds),
+		PAIR_TEST(device_memory_has_bounds),
 		PAIR_TEST(a_forked_child_can_register_device_memory_of_its_own),
 		PAIR_TEST(a_parent_domain_shares_its_pds_keys_and_lends_the_queues),
 		PAIR_TEST(lent_queues_can_be_resized),
