@@ -24,6 +24,26 @@ test_a_node_has_its_namespaces_addresses() {
 	expect_equal "$(jq -c '.nodes[0].gids[1:]' out.log)" '["127.0.0.1","::1"]'
 }
 
+# with_addresses COUNT STATUS COMMAND...: expect_status, in a new namespace with 10.5.0.1 to 10.5.0.COUNT.
+with_addresses() {
+	seq -f 'address add 10.5.0.%g dev lo' "$1" >addresses.log
+	expect_status "$2" unshare -Urn sh -c \
+		'ip link set lo up && ip -batch addresses.log && exec "$@"' - "${@:3}"
+}
+
+test_a_node_has_29_of_its_namespaces_addresses() {
+	local count
+
+	for count in 29 30; do
+		with_addresses "$count" 0 nohca run nohca status --json
+		expect_equal "$(jq -r '.nodes[0].gids[1:][]' out.log | xargs)" \
+			"$(echo 10.5.0.{1..29}) 127.0.0.1 ::1"
+	done
+	with_addresses 30 0 nohca run bash -c '! rping -s -a 10.5.0.30 || exit
+		"$@" -s & nohca wait 7174 && "$@" -c && wait $!' - rping -a 10.5.0.29 -C 3 -V
+	expect_match err.log '^rdma_bind_addr: Cannot assign requested address$'
+}
+
 test_a_named_fabric_spans_namespaces() {
 	start server in_namespace 10.5.0.1 nohca run --fabric wide rping -s -a 10.5.0.1 -C 3 -V
 	nohca wait --fabric wide --timeout "$PATIENCE" 7174

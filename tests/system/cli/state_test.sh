@@ -18,16 +18,18 @@ test_the_runtime_folder_is_the_second_choice() {
 		"$(pwd -P)/runtime/nohca"
 }
 
-test_a_long_and_awkward_path_works() {
+test_the_longest_and_most_awkward_path_works() {
 	local -x NOHCA_DIR
 
-	NOHCA_DIR="$PWD/a b:c$(printf '/%0200d' {1..10})"
-	expect_status 0 nohca run sh -c 'ibv_devinfo && cat /sys/class/infiniband/*/node_type'
+	NOHCA_DIR="$(pwd -P)/a b:c$(printf '/%0200d' {1..18})"
+	NOHCA_DIR=${NOHCA_DIR:0:3583}x
+	NOHCA_DIR=${NOHCA_DIR}x refused 'state folder is longer than 3584 bytes' nohca run true
+	expect_status 0 nohca run --fabric "$(printf 'f%.0s' {1..63})" \
+		--name "$(printf 'n%.0s' {1..63})" \
+		sh -c 'ibv_devinfo && cat /sys/class/infiniband/*/node_type'
 	expect_match out.log PORT_ACTIVE
 	expect_match out.log '^1: CA$'
 	wait_idle
-	NOHCA_DIR=$PWD$(printf '/%0200d' {1..19})
-	refused 'longer than' nohca run true
 }
 
 test_an_unsafe_folder_is_refused() {

@@ -176,6 +176,8 @@ test_mistakes_are_named() {
 	refuses "from 1 to 8, not '0'" run --adapters 0 true
 	refuses "from 1 to 8, not '9'" run --adapters 9 true
 	refuses '--adapters 2 contradicts --netdev lo' run --adapters 2 --netdev lo true
+	expect_status 0 nohca run --private --adapters 2 --name "$(printf 'x%.0s' {1..62})" ibv_devinfo
+	expect_match out.log 'hca_id:\s+x{62}1$'
 	refuses 'too long to be numbered' run --private --adapters 2 --name "$(printf 'x%.0s' {1..63})" true
 	refuses "NODE/N must be a number from 0 to 7, not 'x'" link a/x down
 }

@@ -60,8 +60,8 @@ test_a_process_ends_with_its_own_last_thread() {
 
 limit_file_sizes() {
 	expect_answers 1 bash -c 'ulimit -Sf 1 && exec nohca run ./habits talk'
-	expect_status 1 nohca run bash -c 'ulimit -f 1 && exec ibv_devinfo'
-	expect_match err.log 'Failed to open device'
+	expect_status 1 nohca run bash -c 'ulimit -f 1 && exec shortage daemon </dev/null'
+	expect_match err.log 'opening the device: File too large$'
 	refused 'ulimit -Hf\) is 1 KiB, and .* needs [0-9]+ KiB' bash -c 'ulimit -f 1 && exec nohca run true'
 }
 
