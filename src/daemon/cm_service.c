@@ -17,6 +17,7 @@
 #include "daemon/fabric.h"
 #include "daemon/iw_host.h"
 #include "daemon/run.h"
+#include "daemon/subnet_service.h"
 #include "daemon/tap_service.h"
 
 /* For how long a peer may repeat a DREQ. */
@@ -231,8 +232,10 @@ static bool port_listens(const struct node *node, uint16_t port)
 
 static void fabric_status(json_t *status)
 {
+	uint64_t losses = cm_wire_losses() + subnet_wire_losses();
+
 	json_object_set_new(status, "speedup", json_integer(speedup));
-	json_object_set_new(status, "undelivered_mads", json_integer((json_int_t)cm_wire_losses()));
+	json_object_set_new(status, "undelivered_mads", json_integer((json_int_t)losses));
 }
 
 static int start(void)

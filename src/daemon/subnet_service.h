@@ -26,5 +26,7 @@ struct port_traffic adapter_traffic(uint8_t port);
 void subnet_wire_transmit(struct subnet *subnet, const struct subnet_packet *packet);
 /* Takes what is due through the switch. Not for use from a callback of the subnet. */
 void subnet_wire_deliver_due(void);
+/* How many MADs found no room behind those that a fault rule holds up. */
+uint64_t subnet_wire_losses(void);
 /* Discards what a fault rule holds up. */
 void subnet_wire_stop(void);

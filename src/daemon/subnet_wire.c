@@ -15,6 +15,7 @@
 enum { LABEL_SIZE = 32 };
 
 static struct courier courier;
+static uint64_t losses;
 
 static void capture(struct tap_parties parties, const struct subnet_packet *packet, bool is_corrupt)
 {
@@ -118,12 +119,9 @@ static void judge(struct subnet *subnet, const struct subnet_packet *packet,
 	}
 	if (!courier.deliver)
 		courier_init(&courier, &loop_timers, sizeof *packet, arrive_late);
-
-	/* Without room it is lost, as a rule might have had it. */
-	int error = courier_send(&courier, packet, (uint64_t)packet->from << 8 | to, &verdict,
-				 os_now_ns());
-
-	(void)error;
+	if (courier_send(&courier, packet, (uint64_t)packet->from << 8 | to, &verdict,
+			 os_now_ns()) < 0)
+		losses++;
 }
 
 void subnet_wire_transmit(struct subnet *subnet, const struct subnet_packet *packet)
@@ -142,6 +140,11 @@ void subnet_wire_deliver_due(void)
 {
 	if (fabric_subnet())
 		subnet_deliver_waiting(fabric_subnet());
+}
+
+uint64_t subnet_wire_losses(void)
+{
+	return losses;
 }
 
 void subnet_wire_stop(void)

@@ -144,6 +144,8 @@ static void send_or_keep(struct adapter *adapter, const struct packet *packet)
 	if (blocked) {
 		blocked->packet = *packet;
 		list_append(&adapter->tap.blocked, &blocked->link);
+	} else {
+		hca_counters(&adapter->hca)->dropped_undeliverable++;
 	}
 }
 
@@ -214,8 +216,10 @@ static void carry(struct adapter *adapter, struct tap_lane *lane, struct packet 
 		passage->train = (struct train){ .op = TRAIN_DAMAGED };
 		verdict.drop = false;
 	}
-	if (lane->courier.count >= MOST_HELD && packet->is_uncaptured)
+	if (lane->courier.count >= MOST_HELD && packet->is_uncaptured && !verdict.drop) {
 		verdict.drop = true;
+		hca_counters(&adapter->hca)->dropped_undeliverable++;
+	}
 	if (courier_send(&lane->courier, packet, passage->link_id, &verdict, os_now_ns()) < 0)
 		hca_counters(&adapter->hca)->dropped_undeliverable++;
 	timer_queue_run(&lane->arrivals, os_now_ns());

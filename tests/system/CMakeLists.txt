@@ -86,6 +86,7 @@ target_link_libraries(tool_table_cases system_verbs)
 target_link_libraries(tool_huge_region system_verbs)
 target_link_libraries(tool_route_cases system_cm)
 target_link_libraries(tool_umad_cases ibumad)
+target_link_libraries(tool_sa_burst ibumad)
 
 # Tests may be unable to reach the source tree.
 configure_file(${PROJECT_SOURCE_DIR}/docs/walk-through.md bin/walk-through.md COPYONLY)

@@ -34,12 +34,18 @@ test_mistakes_are_named() {
 	expect_refusal "only --device ib has a subnet administrator" --fault 'drop sa'
 	expect_refusal "--seed must be a number" --seed x
 	expect_refusal "--speedup must be a number from 1 to 10000" --speedup 0
+	expect_refusal "--speedup must be a number from 1 to 10000" --speedup 10001
 	expect_refusal "cannot write 'no/such.pcap': No such file" --pcap no/such.pcap
 	expect_refusal "cannot write '/dev/full': No space" --pcap /dev/full
 	for ((i = 1; i <= 33; i++)); do
 		rules+=(--fault "drop REQ nth=$i")
 	done
 	expect_refusal 'up to 32 rules' "${rules[@]}"
+}
+
+test_the_greatest_speedup_is_taken() {
+	expect_status 0 nohca run --fabric fastest --speedup 10000 nohca status --json
+	expect_equal "$(jq .speedup out.log)" 10000
 }
 
 test_speedup_belongs_to_the_fabric() {

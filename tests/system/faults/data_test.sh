@@ -174,4 +174,15 @@ test_multicast_is_captured_once() {
 		'3 239.1.2.3 136'
 }
 
+test_late_packets_past_8192_are_lost_and_counted() {
+	local late
+
+	for late in 8192 8193; do
+		expect_status 0 nohca run --private --report report.json \
+			--fault "delay data count=$late by=3600s" burst "$late" 8
+		expect_equal "$(jq -c '[.faults[0].hits, .counters.dropped_undeliverable]' report.json)" \
+			"[$late,$((late - 8192))]"
+	done
+}
+
 run_cases

@@ -176,4 +176,26 @@ test_rules_reach_the_subnet_administrator() {
 	stop server
 }
 
+test_a_fabric_has_32_rules() {
+	local i
+
+	on roce
+	serve -C 1
+	start keeper "${b[@]}" sleep "$PATIENCE"
+	for ((i = 1; i < 32; i++)); do
+		nohca fault add "${fabric[@]}" "drop LAP nth=$i"
+	done
+	nohca fault add "${fabric[@]}" 'duplicate REQ'
+	refused 'a fabric may have up to 32 rules$' add "${fabric[@]}" 'drop REQ'
+	pings 1
+	expect_status 0 "${client[@]}"
+	finish server
+	rules_are 'map(select(.run == null)) |
+		length == 32 and (.[31] | .rule == "duplicate REQ" and .hits > 0)'
+	nohca fault clear "${fabric[@]}" 2>/dev/null
+	nohca fault add "${fabric[@]}" 'drop LAP'
+	nohca fault clear "${fabric[@]}" 2>/dev/null
+	stop keeper
+}
+
 run_cases
