@@ -26,8 +26,10 @@ static struct {
 	int pipe;
 	pthread_t thread;
 	json_t *kept[REMARK_LEVELS], *alike;
-	uint64_t count[REMARK_LEVELS];
+	uint64_t count[REMARK_LEVELS], without_room[REMARK_LEVELS];
 } check = { .pipe = -1 };
+
+static const char *const level_names[] = { "findings", "notes", "leaks" };
 
 bool check_is_on(void)
 {
@@ -76,7 +78,7 @@ static void print(enum remark_level level, const json_t *remark)
 
 #define TERMINATE(array) ((array)[sizeof(array) - 1] = '\0')
 
-static json_t *describe(struct remark *remark)
+static void terminate_texts(struct remark *remark)
 {
 	TERMINATE(remark->program);
 	TERMINATE(remark->kind);
@@ -86,6 +88,10 @@ static json_t *describe(struct remark *remark)
 		TERMINATE(remark->created.frames[i].module);
 		TERMINATE(remark->called.frames[i].module);
 	}
+}
+
+static json_t *describe(const struct remark *remark)
+{
 	return json_pack("{so so si so so so so}", "kind", text_as_json(remark->kind), "program",
 			 text_as_json(remark->program), "pid", remark->pid, "object",
 			 remark->object[0] ? text_as_json(remark->object) : json_null(), "text",
@@ -102,6 +108,7 @@ static bool is_worth_keeping(const struct remark *remark)
 	json_int_t before = number_in(check.alike, key);
 	bool worth = before < MOST_ALIKE && json_array_size(check.kept[remark->level]) < MOST_KEPT;
 
+	check.without_room[remark->level] += before < MOST_ALIKE && !worth;
 	if (worth)
 		json_object_set_new_nocheck(check.alike, key, json_integer(before + 1));
 	free(key);
@@ -115,17 +122,17 @@ static void *listen_to_programs(void *unused)
 	(void)unused;
 	while (read(check.pipe, &remark, sizeof remark) == sizeof remark &&
 	       remark.level < REMARK_LEVELS) {
-		json_t *json = describe(&remark);
-
+		terminate_texts(&remark);
 		if (check.outer_path)
 			remark_send(check.outer_path, &remark);
 		check.count[remark.level]++;
 		if (is_worth_keeping(&remark)) {
-			json_array_append(check.kept[remark.level], json);
+			json_t *json = describe(&remark);
+
+			json_array_append_new(check.kept[remark.level], json);
 			if (remark.level != REMARK_LEAK)
 				print(remark.level, json);
 		}
-		json_decref(json);
 	}
 	return NULL;
 }
@@ -151,6 +158,11 @@ void check_begin(const struct session *session, uint64_t run_id)
 		die("cannot start a thread: %s", strerror(-error));
 }
 
+static uint64_t left_out(int level)
+{
+	return check.count[level] - json_array_size(check.kept[level]);
+}
+
 static void sum_up(void)
 {
 	const json_t *leaks = check.kept[REMARK_LEAK];
@@ -161,8 +173,12 @@ static void sum_up(void)
 			 "status:");
 	for (size_t i = 0; i < json_array_size(leaks); i++)
 		print(REMARK_LEAK, json_array_get(leaks, i));
-	for (int level = 0; level < REMARK_LEVELS; level++)
-		unshown += check.count[level] - json_array_size(check.kept[level]);
+	for (int level = 0; level < REMARK_LEVELS; level++) {
+		unshown += left_out(level) - check.without_room[level];
+		if (check.without_room[level])
+			complain("--check: only %d %s are shown, and %" PRIu64 " more left out",
+				 MOST_KEPT, level_names[level], check.without_room[level]);
+	}
 	if (unshown)
 		complain("--check: %" PRIu64 " more like those above are not shown", unshown);
 	if (findings)
@@ -171,7 +187,6 @@ static void sum_up(void)
 
 uint64_t check_finish(json_t *report)
 {
-	static const char *const names[] = { "findings", "notes", "leaks" };
 	const struct remark end = { .level = END_OF_REMARKS };
 
 	if (check.pipe >= 0) {
@@ -181,8 +196,12 @@ uint64_t check_finish(json_t *report)
 		if (!check.outer_path)
 			sum_up();
 	}
-	for (int level = 0; level < REMARK_LEVELS; level++)
-		json_object_set_new(report, names[level],
-				    check.kept[level] ? check.kept[level] : json_null());
+	for (int level = 0; level < REMARK_LEVELS; level++) {
+		json_t *kept = check.kept[level];
+
+		json_object_set_new(json_object_get(report, "left_out"), level_names[level],
+				    kept ? json_integer((json_int_t)left_out(level)) : json_null());
+		json_object_set_new(report, level_names[level], kept ? kept : json_null());
+	}
 	return check.count[REMARK_FINDING];
 }

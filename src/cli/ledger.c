@@ -86,6 +86,8 @@ static void add(json_t *sum, json_t *entry)
 							  json_integer_value(value))));
 		else if (json_is_object(so_far))
 			add(so_far, value);
+		else if (json_is_array(so_far) && strcmp(key, "connections") != 0)
+			json_array_extend(so_far, value);
 		else if (json_is_array(so_far))
 			for (size_t i = 0; i < json_array_size(value) &&
 					   json_array_size(so_far) < ACCOUNT_MAX_CONNECTIONS;

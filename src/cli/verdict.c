@@ -130,6 +130,21 @@ static bool moved_enough(const json_t *account)
 	return false;
 }
 
+/* Each end has an ending, whether or not it is listed. */
+static json_t *connections_left_out(const json_t *account)
+{
+	json_int_t ends = 0;
+	const char *ending;
+	json_t *count;
+
+	if (!account)
+		return json_null();
+	json_object_foreach(json_object_get(account, "connection_endings"), ending, count)
+		ends += json_integer_value(count);
+	return json_integer(ends -
+			    (json_int_t)json_array_size(json_object_get(account, "connections")));
+}
+
 int verdict_finish(char *const *command, int wait_status)
 {
 	if (verdict.account < 0)
@@ -140,6 +155,8 @@ int verdict_finish(char *const *command, int wait_status)
 	ledger_finish(account, verdict.shares_fabric);
 	json_object_set_new(report, "complete", json_boolean(account));
 	json_object_update(report, account);
+	json_object_set_new(report, "left_out",
+			    json_pack("{so}", "connections", connections_left_out(account)));
 
 	bool has_findings = check_finish(report) && verdict.checks;
 	bool is_short = account && wait_status == 0 && !moved_enough(account);

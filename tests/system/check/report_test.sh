@@ -21,6 +21,7 @@ test_operations_by_kind() {
 		reported '.connections | sort_by(.role) | map([.role, .established, .ended])' \
 			'[["active",true,"disconnected"],["passive",true,"disconnected'$by_peer'"]]'
 		reported '[.error_completions, .findings]' '[{},null]'
+		reported .left_out '{"connections":0,"findings":null,"notes":null,"leaks":null}'
 	done
 }
 
@@ -106,6 +107,20 @@ test_bad_values() {
 	[[ ! -e ran ]] || fail "the command ran"
 	expect_status 125 nohca run --report /dev/full true
 	expect_match err.log 'No space left'
+}
+
+test_three_remarks_alike_are_listed() {
+	local counts='[(.findings, .notes, .leaks | length), (.left_out | .findings, .notes, .leaks)]'
+
+	expect_status 3 nohca run --check --report report.json sh -c 'scatter 1; scatter 1; scatter 1'
+	reported "$counts" '[3,3,3,0,0,0]'
+	expect_no_match err.log shown
+	expect_status 3 nohca run --check --report report.json sh -c \
+		'scatter 1; scatter 1; scatter 1; scatter 2'
+	reported "$counts" '[4,4,4,1,1,1]'
+	expect_equal "$(grep -Ec '^nohca: (finding|note|leak): ' err.log)" 12
+	expect_match err.log '^nohca: --check: 3 more like those above are not shown$'
+	expect_match err.log '^nohca: --check: 5 findings$'
 }
 
 run_cases

@@ -30,4 +30,20 @@ test_64_processes_all_to_all() {
 	crowd_on ib mesh 64
 }
 
+# ends_reported SCRIPT LISTED LEFT_OUT
+ends_reported() {
+	expect_status 0 nohca run --private --report report.json sh -c "$1"
+	expect_equal "$(jq -c '[(.connections | length), .left_out.connections,
+		(.connection_endings | add)]' report.json)" "[$2,$3,$(($2 + $3))]"
+}
+
+# A client that nobody listens to is one end. A run on another fabric is added up in another way.
+test_a_report_lists_10000_ends_and_counts_the_rest() {
+	local refused='rping -c -a 127.0.0.1'
+
+	ends_reported 'crowd alone 5000' 10000 0
+	ends_reported "crowd alone 5000 && ! $refused" 10000 1
+	ends_reported "! $refused && nohca run --private crowd alone 5000" 10000 1
+}
+
 run_cases
