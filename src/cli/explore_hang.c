@@ -139,17 +139,21 @@ static size_t take_answers(FILE *witness, json_t *asked)
 }
 
 /* Leaves out our own, which only serve the program's. Adds those that can answer to `asked`. */
-static json_t *describe_threads(const struct task *process, json_t *asked)
+static json_t *describe_threads(const struct task *process, json_t *asked, int *left_out)
 {
 	struct tasks threads = descendants_threads_of(process->id);
 	json_t *described = json_array();
 
-	for (size_t i = 0; i < threads.count && json_array_size(described) < MOST_THREADS; i++) {
+	for (size_t i = 0; i < threads.count; i++) {
 		const struct task *thread = &threads.each[i];
 
 		if (thread->id != process->id &&
 		    strncmp(thread->name, "nohca", strlen("nohca")) == 0)
 			continue;
+		if (json_array_size(described) == MOST_THREADS) {
+			++*left_out;
+			continue;
+		}
 
 		json_t *entry = json_pack("{si si sb ss sn s[]}", "pid", process->id, "tid",
 					  thread->id, "running", thread->state == 'R', "waits",
@@ -202,18 +206,19 @@ static json_t *describe_qp(const json_t *row)
 	return json_sprintf("has QP 0x%06llx in %s", number_in(row, "qpn"), text_in(row, "state"));
 }
 
-static void add_rows(json_t *facts, const json_t *rows, pid_t pid,
-		     json_t *(*describe)(const json_t *row))
+/* Gives how many it has left out. */
+static int add_rows(json_t *facts, const json_t *rows, pid_t pid,
+		    json_t *(*describe)(const json_t *row))
 {
-	for (size_t i = 0, added = 0; i < json_array_size(rows) && added < MOST_FACTS; i++) {
-		if (number_in(json_array_get(rows, i), "pid") == pid) {
+	int found = 0;
+
+	for (size_t i = 0; i < json_array_size(rows); i++)
+		if (number_in(json_array_get(rows, i), "pid") == pid && found++ < MOST_FACTS)
 			json_array_append_new(facts, describe(json_array_get(rows, i)));
-			added++;
-		}
-	}
+	return MAX_OF(found - MOST_FACTS, 0);
 }
 
-static json_t *facts_of(const json_t *status, pid_t pid)
+static json_t *facts_of(const json_t *status, pid_t pid, int *left_out)
 {
 	const json_t *nodes = json_object_get(status, "nodes");
 	const json_t *dying = json_object_get(status, "dying");
@@ -223,9 +228,11 @@ static json_t *facts_of(const json_t *status, pid_t pid)
 	for (size_t i = 0; i < json_array_size(nodes); i++) {
 		const json_t *node = json_array_get(nodes, i);
 
-		add_rows(facts, json_object_get(node, "listeners"), pid, describe_listener);
-		add_rows(facts, json_object_get(node, "connections"), pid, describe_connection);
-		add_rows(facts, json_object_get(node, "qps"), pid, describe_qp);
+		*left_out +=
+			add_rows(facts, json_object_get(node, "listeners"), pid, describe_listener);
+		*left_out += add_rows(facts, json_object_get(node, "connections"), pid,
+				      describe_connection);
+		*left_out += add_rows(facts, json_object_get(node, "qps"), pid, describe_qp);
 	}
 	for (size_t i = 0; i < json_array_size(dying); i++) {
 		const char *text = json_string_value(json_array_get(dying, i));
@@ -249,6 +256,17 @@ static bool is_worth_telling(const struct tasks *processes, const struct task *p
 	return true;
 }
 
+static json_t *describe_process(const struct task *process, const json_t *status, json_t *asked)
+{
+	int more_threads = 0, more_facts = 0;
+	json_t *threads = describe_threads(process, asked, &more_threads);
+	json_t *facts = facts_of(status, process->id, &more_facts);
+
+	return json_pack("{si so so so s{si si}}", "pid", process->id, "command",
+			 explore_text(process->name), "threads", threads, "facts", facts,
+			 "left_out", "threads", more_threads, "facts", more_facts);
+}
+
 json_t *hang_describe(const struct session *session, const char *witness_path)
 {
 	json_t *status = status_ask(session, &(struct control_message){ .type = CORE_STATUS });
@@ -259,11 +277,7 @@ json_t *hang_describe(const struct session *session, const char *witness_path)
 		const struct task *process = &processes.each[i];
 
 		if (is_worth_telling(&processes, process))
-			json_array_append_new(described,
-					      json_pack("{si so so so}", "pid", process->id,
-							"command", explore_text(process->name),
-							"threads", describe_threads(process, asked),
-							"facts", facts_of(status, process->id)));
+			json_array_append_new(described, describe_process(process, status, asked));
 	}
 	ask_threads(asked, witness_path);
 	free(processes.each);

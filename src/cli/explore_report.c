@@ -176,6 +176,14 @@ static void print_name(FILE *stream, const json_t *process)
 		fprintf(stream, " (pid %lld)", pid);
 }
 
+static void print_left_out(FILE *stream, const json_t *process, const char *what)
+{
+	json_int_t count = number_in(json_object_get(process, "left_out"), what);
+
+	if (count)
+		fprintf(stream, "    (%s not shown: %lld)\n", what, count);
+}
+
 static void print_process(FILE *stream, const json_t *process)
 {
 	const json_t *threads = json_object_get(process, "threads");
@@ -192,7 +200,9 @@ static void print_process(FILE *stream, const json_t *process)
 		if (!strstr(text_in(thread, "waits"), "a child"))
 			print_lines(stream, "      from ", json_object_get(thread, "called_from"));
 	}
+	print_left_out(stream, process, "threads");
 	print_lines(stream, "    it ", json_object_get(process, "facts"));
+	print_left_out(stream, process, "facts");
 }
 
 void explore_print_details(FILE *stream, const json_t *run)

@@ -106,4 +106,18 @@ test_nothing_outlives_a_killed_explore() {
 	done
 }
 
+test_128_options_are_passed_on() {
+	local options=(--speedup=1000)
+
+	while ((${#options[@]} < 127)); do
+		options+=(--limit=max_sge=2)
+	done
+	expect_status 125 nohca explore "${options[@]}" --name eth9 sh -c 'ibv_devices; false'
+	expect_match err.log eth9
+	expect_match err.log 'fails even without a fault'
+	expect_status 125 nohca explore "${options[@]}" --check --name eth9 touch ran
+	expect_match err.log '^nohca: too many options: at --name they pass 128$'
+	[[ ! -e ran ]] || fail "the command ran"
+}
+
 run_cases
