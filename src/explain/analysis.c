@@ -206,6 +206,8 @@ static void warn_of_unexplained(struct analysis *analysis)
 	warn_of_packets(analysis, &analysis->damaged, "with a wrong ICRC and no connection");
 	warn_of_packets(analysis, &analysis->seen_twice,
 			"seen before on another interface, and so left out");
+	warn_of_packets(analysis, &analysis->unpaired,
+			"left unpaired, since only the latest 4,096 unpaired QPs are searched");
 	warn_of_packets(analysis, &analysis->trusted_anyway,
 			analysis->wrong_icrcs.count > analysis->right_icrcs
 				? "with a wrong ICRC, as if the addresses were rewritten"

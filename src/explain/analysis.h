@@ -53,6 +53,8 @@ struct analysis {
 	/* Packets that are explained in no story. */
 	struct marks unknown_link, cut, malformed, damaged, seen_twice;
 	uint32_t unknown_link_type;
+	/* Answers whose request may be in a story that pairing did not get to. */
+	struct marks unpaired;
 
 	struct sighting {
 		uint64_t digest, vantage;

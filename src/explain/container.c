@@ -163,7 +163,7 @@ static bool take_interface(struct container *container, const uint8_t *body, siz
 {
 	struct interface interface = { .ticks_per_s = NS_PER_S / NS_PER_US };
 
-	if (size < 8 || container->interface_count == CONTAINER_MOST_INTERFACES)
+	if (size < 8)
 		return false;
 	interface.link_type = (uint32_t)number_at(container, body, 2);
 	interface.snap_length = word_at(container, body + 4);
@@ -258,8 +258,13 @@ static size_t read_block(struct container *container, const uint8_t *bytes, size
 
 	size_t length = word_at(container, bytes + 4);
 
-	if (length < BLOCK_OVERHEAD || length % 4 || length > CONTAINER_LARGEST_RECORD)
+	if (length < BLOCK_OVERHEAD || length % 4)
 		return give_up(container, "damaged", ": a block has an impossible length");
+	if (length > CONTAINER_LARGEST_RECORD)
+		return give_up(container, "damaged", ": a block claims more than 16 MiB");
+	if (type == BLOCK_INTERFACE && container->interface_count == CONTAINER_MOST_INTERFACES)
+		return give_up(container, "unreadable",
+			       ": a section has more than 65,536 interfaces");
 	if (size >= length && (word_at(container, bytes + length - 4) != length ||
 			       !take_block(container, type, bytes + 8, length - BLOCK_OVERHEAD)))
 		return give_up(container, "damaged", ": a block contradicts itself");

@@ -66,8 +66,13 @@ static struct vacancy *best_vacancy(struct analysis *analysis, const struct ib_p
 
 	if (!vacancies)
 		return NULL;
-	for (struct list *link = vacancies->prev; link != vacancies && seen++ < MOST_CANDIDATES;
-	     link = earlier) {
+	for (struct list *link = vacancies->prev; link != vacancies; link = earlier) {
+		if (seen++ == MOST_CANDIDATES) {
+			if (!best && ib_packet_is_response(packet))
+				mark(&analysis->unpaired, analysis->now);
+			break;
+		}
+
 		struct vacancy *vacancy = container_of(link, struct vacancy, link);
 		int score = likelihood(vacancy, packet);
 

@@ -16,7 +16,7 @@ struct queries {
 	struct query *pending;
 	uint32_t pending_count;
 	uint64_t answered;
-	struct marks repeats, refusals;
+	struct marks repeats, refusals, unfollowed;
 	const char *first_refusal;
 };
 
@@ -94,8 +94,10 @@ static void take_query(struct story *story, const struct mad_header *header, str
 	struct phrase subject = subject_of(header, mad);
 
 	story_draw(story, step, "for %s", subject.text);
-	if (queries->pending_count == MOST_PENDING)
+	if (queries->pending_count == MOST_PENDING) {
+		mark(&queries->unfollowed, now);
 		return;
+	}
 	queries->pending =
 		pool_grow(story->pool, queries->pending, queries->pending_count, sizeof *query);
 	queries->pending[queries->pending_count++] =
@@ -185,4 +187,9 @@ void queries_conclude(struct analysis *analysis, struct story *story)
 			   "%s had to be repeated (%s).",
 			   counted(queries->repeats.count, "request").text,
 			   in_packets(&queries->repeats).text);
+	if (queries->unfollowed.count)
+		story_find(story, SEVERITY_WARNING, "queries_not_followed", queries->unfollowed,
+			   "The verdict leaves out %s (%s), sent while %d others were unanswered.",
+			   counted(queries->unfollowed.count, "request").text,
+			   in_packets(&queries->unfollowed).text, MOST_PENDING);
 }

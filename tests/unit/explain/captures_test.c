@@ -273,6 +273,57 @@ static void a_damaged_file_is_explained_up_to_the_damage(void **state)
 	free(file.bytes);
 }
 
+/* A capture, and then `count` records of that size, each zeroes between `head` and its size. */
+static const struct explanation *explain_with(enum box box, const uint32_t head[4], size_t size,
+					      size_t count)
+{
+	struct tape tape = tape_load(CAPTURES, "rxe-reject-no-listener.pcap");
+	struct file start = tape_write(&tape, (struct form){ .box = box });
+	struct file file = { calloc(1, start.size + count * size), start.size + count * size };
+	const struct explanation *explanation;
+
+	assert_non_null(file.bytes);
+	memcpy(file.bytes, start.bytes, start.size);
+	for (char *at = file.bytes + start.size; count--; at += size) {
+		memcpy(at, head, 4 * sizeof *head);
+		memcpy(at + size - sizeof(uint32_t), &(uint32_t){ (uint32_t)size },
+		       sizeof(uint32_t));
+	}
+	explanation = explain_file(file, 1 << 16);
+	assert_string_equal(verdicts(explanation), "refused:no_listener");
+	tape_free(&tape);
+	free(start.bytes);
+	free(file.bytes);
+	return explanation;
+}
+
+static void expect_cut_off(const struct explanation *explanation, const char *why)
+{
+	assert_true(explanation->cut_off);
+	assert_contains(explanation->warnings[0], why);
+}
+
+static void a_limit_of_the_container_is_named(void **state)
+{
+	enum { MOST = 16 << 20, HEADER = 16, UNKNOWN_BLOCK = 99, OWN_INTERFACES = 3 };
+	const uint32_t interface[4] = { 1, 20, 1 };
+
+	(void)state;
+	assert_false(
+		explain_with(IN_PCAP, (uint32_t[]){ 0, 0, MOST, MOST }, HEADER + MOST, 1)->cut_off);
+	expect_cut_off(explain_with(IN_PCAP, (uint32_t[]){ 0, 0, MOST + 1, MOST + 1 },
+				    HEADER + MOST + 1, 1),
+		       "a packet claims more than 16 MiB");
+	assert_false(
+		explain_with(IN_PCAPNG, (uint32_t[4]){ UNKNOWN_BLOCK, MOST }, MOST, 1)->cut_off);
+	expect_cut_off(
+		explain_with(IN_PCAPNG, (uint32_t[4]){ UNKNOWN_BLOCK, MOST + 4 }, MOST + 4, 1),
+		"a block claims more than 16 MiB");
+	assert_false(explain_with(IN_PCAPNG, interface, 20, 65536 - OWN_INTERFACES)->cut_off);
+	expect_cut_off(explain_with(IN_PCAPNG, interface, 20, 65537 - OWN_INTERFACES),
+		       "a section has more than 65,536 interfaces");
+}
+
 static void changed_bytes_give_only_printable_text(void **state)
 {
 	struct rng rng = { 1 };
@@ -315,6 +366,7 @@ int main(void)
 			a_clean_connection_stays_clean_wherever_the_capture_starts_and_ends),
 		cmocka_unit_test(a_cut_file_is_explained_up_to_the_cut),
 		cmocka_unit_test(a_damaged_file_is_explained_up_to_the_damage),
+		cmocka_unit_test(a_limit_of_the_container_is_named),
 		cmocka_unit_test(changed_bytes_give_only_printable_text),
 	};
 

@@ -503,6 +503,58 @@ SCENE(queries_to_the_administrator_are_followed)
 	expect_in(native, "unanswered:query_unanswered", "sent twice (packets 3, 4)");
 }
 
+/* The last of `count` is refused, and only then are the others answered. */
+static void join_at_once(uint64_t count)
+{
+	for (uint64_t tid = 1; tid < count; tid++)
+		join(tid, -1);
+	join(count, SA_STATUS_INVALID);
+	for (uint64_t tid = 1; tid < count; tid++) {
+		join(tid, 0);
+		tape_remove(&scene, scene.count - 1);
+	}
+}
+
+SCENE(queries_past_64_are_said_to_be_left_out)
+{
+	join_at_once(64);
+	expect_in(native, "refused:query_refused", "(packet 64): invalid request");
+	join_at_once(65);
+	join(66, 0);
+	expect_in(native, "answered:answered+queries_not_followed",
+		  "leaves out 1 request (packet 65)");
+}
+
+/* Of `count` QPs that have sent, the oldest is answered, and then the newest. */
+static const struct explanation *answer_oldest_of(uint32_t count)
+{
+	const struct explanation *explanation;
+
+	for (uint32_t i = 0; i < count; i++)
+		send_packet(A, (struct roce_packet){ ROCE_SEND_ONLY, .dest_qpn = 0x1000 + i,
+						     .psn = i == 0	     ? 0x100000
+							    : i == count - 1 ? 0x300000
+									     : 0x200000 });
+	answer(B, ACK, 0x100000);
+	send_packet(B, (struct roce_packet){ ROCE_ACKNOWLEDGE, .dest_qpn = 0xa2, .psn = 0x300000 });
+	explanation = explain_tape(&scene, (struct form){ 0 });
+	tape_free(&scene);
+	return explanation;
+}
+
+SCENE(an_answer_is_matched_with_4096_qps)
+{
+	const struct explanation *explanation = answer_oldest_of(4096);
+
+	assert_int_equal(explanation->connections.count, 4096);
+	assert_int_equal(explanation->warning_count, 0);
+	explanation = answer_oldest_of(4097);
+	assert_int_equal(explanation->connections.count, 4097 + 1);
+	assert_int_equal(explanation->warning_count, 1);
+	assert_contains(explanation->warnings[0], "1 packet left unpaired");
+	assert_contains(explanation->warnings[0], "(packet 4098)");
+}
+
 static size_t memory_for(uint32_t rounds)
 {
 	connect_as(1);
@@ -549,6 +601,8 @@ int main(void)
 		cmocka_unit_test(datagram_services_are_followed),
 		cmocka_unit_test(an_arp_request_wants_its_reply),
 		cmocka_unit_test(queries_to_the_administrator_are_followed),
+		cmocka_unit_test(queries_past_64_are_said_to_be_left_out),
+		cmocka_unit_test(an_answer_is_matched_with_4096_qps),
 		cmocka_unit_test(memory_does_not_follow_packets),
 	};
 

@@ -254,6 +254,59 @@ SCENE(troubles_in_a_stream_are_named)
 	expect("open:established+not_fpdu+zero_window", "The server closed its TCP window");
 }
 
+/* One send comes only after `count` others, each in a segment of its own. A write follows. */
+static void overtake(size_t count, size_t size)
+{
+	establish(false, false, 1460);
+	queue(A, ddp_header_for(RDMAP_SEND), NULL, size);
+
+	size_t late = scene.count + 1;
+
+	for (size_t i = 0; i <= count; i++)
+		segment(A, TCP_IS_ACK, streams[A].pending, streams[A].pending_size);
+	for (; late < scene.count; late++)
+		tape_swap(&scene, late, late + 1);
+	streams[A].pending_size = 0;
+	queue(A, ddp_header_for(RDMAP_WRITE), NULL, 100);
+	flush(A, 1460);
+	hang_up();
+}
+
+SCENE(a_gap_is_given_up_behind_too_much)
+{
+	/* With its headers and what it costs to hold it, a segment takes just under 64 KiB. */
+	enum { LARGE = 65448 };
+
+	overtake(4096, 8);
+	expect("closed:disconnected+retransmission", "client: 4097 sends, 1 write");
+	overtake(4097, 8);
+	expect("closed:disconnected+retransmission+gap", " sends, 1 write (");
+	overtake(512, LARGE);
+	expect("closed:disconnected+retransmission", "client: 513 sends, 1 write");
+	overtake(513, LARGE);
+	expect("closed:disconnected+retransmission+gap", " sends, 1 write (");
+}
+
+static void ask_after(size_t other_bytes)
+{
+	dial();
+	memset(streams[A].pending, 'x', other_bytes);
+	streams[A].pending_size = other_bytes;
+	flush(A, 1460);
+	send_frame(A, (struct mpa_frame){ .kind = MPA_REQ }, 1460);
+	send_frame(B, (struct mpa_frame){ .kind = MPA_REP }, 1460);
+}
+
+SCENE(only_the_start_of_a_stream_is_searched)
+{
+	ask_after(512 << 10);
+	expect("open:established", "1 connection");
+	ask_after((512 << 10) + 1);
+	hang_up();
+	establish(false, false, 1460);
+	expect("open:established", "4 of them RDMA");
+}
+
 SCENE(ports_may_be_used_again)
 {
 	for (int i = 0; i < 2; i++) {
@@ -277,6 +330,8 @@ int main(void)
 		cmocka_unit_test(each_end_of_a_set_up_is_named),
 		cmocka_unit_test(mpa_may_follow_other_bytes_and_come_from_the_listener),
 		cmocka_unit_test(troubles_in_a_stream_are_named),
+		cmocka_unit_test(a_gap_is_given_up_behind_too_much),
+		cmocka_unit_test(only_the_start_of_a_stream_is_searched),
 		cmocka_unit_test(ports_may_be_used_again),
 	};
 
