@@ -5,7 +5,7 @@
 #include "control/message.h"
 
 /* Raise the number with any change to a message of any service. */
-#define CONTROL_VERSION NOHCA_VERSION "/10"
+#define CONTROL_VERSION NOHCA_VERSION "/11"
 
 enum core_message_type {
 	/*

@@ -254,6 +254,13 @@ void group_send(struct ipoib_port *port, const struct gid *mgid, const uint8_t *
 	}
 }
 
+bool group_has_waiting(struct ipoib_port *port, const struct gid *mgid)
+{
+	const struct group *group = find(port, mgid);
+
+	return group && group->waiting.count;
+}
+
 static void become_member(struct ipoib_port *port, const struct gid *mgid)
 {
 	struct group *group = find(port, mgid);

@@ -155,6 +155,7 @@ MUST_USE int groups_create_broadcast(struct ipoib_port *port);
 void groups_leave(struct ipoib_port *port, enum ipoib_counter why);
 /* Leaves every group. On an active port it joins the broadcast group anew, and then the others. */
 void groups_rejoin(struct ipoib_port *port);
+bool group_has_waiting(struct ipoib_port *port, const struct gid *mgid);
 void group_send(struct ipoib_port *port, const struct gid *mgid, const uint8_t *message,
 		size_t size);
 void group_destroy(struct group *group, enum ipoib_counter why);

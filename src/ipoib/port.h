@@ -108,6 +108,8 @@ void ipoib_port_set_groups(struct ipoib_port *port, const struct gid *groups, si
 void ipoib_port_set_mac(struct ipoib_port *port, const uint8_t mac[MAC_SIZE]);
 /* Tells the link that an IP address is ours, so that nobody keeps an older QP number for it. */
 void ipoib_announce(struct ipoib_port *port, const struct gid *ip, bool router);
+/* Whether that announcement would only queue up behind other packets that wait for a join. */
+bool ipoib_announcement_would_wait(struct ipoib_port *port, const struct gid *ip);
 
 /* What has happened to the InfiniBand port, from the least upsetting to the most. */
 enum ipoib_change {

@@ -26,7 +26,8 @@ enum { IPOIB_MAX_NEIGHBOURS = 1024, IPOIB_MAX_GROUPS = 512 };
 	X(FAILED_PATHS, failed_paths)                                                              \
 	X(FAILED_JOINS, failed_joins)                                                              \
 	X(ENDED_CONNECTIONS, ended_connections)                                                    \
-	X(REFUSED_REQUESTS, refused_requests)
+	X(REFUSED_REQUESTS, refused_requests)                                                      \
+	X(UNANNOUNCED_ADDRESSES, unannounced_addresses)
 
 enum ipoib_counter {
 #define X(NAME, name) IPOIB_##NAME,

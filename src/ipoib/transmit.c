@@ -135,6 +135,14 @@ void ipoib_transmit(struct ipoib_port *port, uint8_t *frame, size_t size)
 		port->counters[IPOIB_DROPPED_NOT_IP]++;
 }
 
+bool ipoib_announcement_would_wait(struct ipoib_port *port, const struct gid *ip)
+{
+	struct gid mgid = gid_is_ipv4(ip) ? ipoib_broadcast_mgid(port->config.pkey)
+					  : ipoib_mgid(&ipv6_all_nodes, port->config.pkey);
+
+	return group_has_waiting(port, &mgid);
+}
+
 void ipoib_announce(struct ipoib_port *port, const struct gid *ip, bool router)
 {
 	uint8_t message[IPOIB_HEADER_SIZE + RESOLUTION_MAX_SIZE];

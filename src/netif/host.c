@@ -72,7 +72,7 @@ static int link_up(void *context, const struct member_record *broadcast)
 	if (error)
 		return error;
 	netif->carrier = true;
-	netif->announced_count = 0;
+	netif->address_count = netif->excess_addresses = 0;
 	netif->news |= TUN_ADDRESSES | TUN_GROUPS;
 	return 0;
 }

@@ -30,8 +30,10 @@ struct netif {
 
 	unsigned news; /* enum tun_news */
 	struct tun_link link;
-	struct gid announced[NETIF_MAX_ADDRESSES];
-	size_t announced_count;
+	bool is_router;
+	struct gid addresses[NETIF_MAX_ADDRESSES];
+	bool is_announced[NETIF_MAX_ADDRESSES];
+	size_t address_count, excess_addresses;
 };
 
 /* host.c */
@@ -42,3 +44,5 @@ void netif_confirm(struct queues_user *user, uint64_t key);
 
 /* stack.c. Deals with `news`, and fails as tun_read_link() does. */
 MUST_USE int netif_follow_stack(struct netif *netif);
+/* As many of the addresses that are due as the queues have room for. */
+void netif_announce(struct netif *netif);

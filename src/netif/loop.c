@@ -74,8 +74,13 @@ static int take_turn(struct netif *netif, const struct pollfd *watched, uint64_t
 	if (!error && netif->news)
 		error = netif_follow_stack(netif);
 
+	/* A new address is announced ahead of its packets. */
+	netif_announce(netif);
+
 	bool busy = move_packets(netif);
 
+	/* There may be room for more now, and their completions bring the next turn. */
+	netif_announce(netif);
 	timer_queue_run(&adapter->timers, now);
 	timer_queue_run(&netif->timers, now);
 	publish(netif);

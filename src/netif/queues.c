@@ -69,7 +69,7 @@ uint8_t *queues_frame_space(struct queues *queues)
 	return message_of(queues, queues->reading) - IPOIB_HEADROOM;
 }
 
-static bool is_congested(const struct ipoib_channel *channel)
+bool queues_channel_is_congested(const struct ipoib_channel *channel)
 {
 	return channel->count >= CONGESTED_COUNT || channel->bytes >= CONGESTED_BYTES;
 }
@@ -97,7 +97,7 @@ static void finish_send(struct ipoib_channel *channel)
 	channel->bytes -= buffer->size;
 	channel->stalled = false;
 	return_buffer(channel->queues, buffer);
-	if (channel->queues->congested == channel && !is_congested(channel))
+	if (channel->queues->congested == channel && !queues_channel_is_congested(channel))
 		read_on(channel->queues);
 }
 
@@ -143,7 +143,7 @@ static int commit_send(struct ipoib_channel *channel, struct send_wqe *wqe, cons
 	channel->bytes += buffer->size;
 	send_queue_commit(channel->qp);
 	requester_run(channel->qp);
-	if (is_congested(channel) && !queues->congested) {
+	if (queues_channel_is_congested(channel) && !queues->congested) {
 		queues->congested = channel;
 		timer_start(queues->timers, &queues->stall_timer, os_now_ns() + STALL_NS);
 	}

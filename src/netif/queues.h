@@ -66,6 +66,9 @@ void queues_close_channel(struct ipoib_channel *channel);
 /* Room for QUEUES_MAX_FRAME bytes and one more. A message inside it is sent without a copy. */
 uint8_t *queues_frame_space(struct queues *queues);
 
+/* It has enough under way that whatever can wait should. */
+bool queues_channel_is_congested(const struct ipoib_channel *channel);
+
 /* Both fail with -ENOBUFS if the queue is full. */
 MUST_USE int queues_send(struct ipoib_channel *channel, const uint8_t *message, size_t size);
 MUST_USE int queues_send_datagram(struct queues *queues, const struct address *address,

@@ -250,13 +250,20 @@ static int take_address(const struct nlmsghdr *header, void *context)
 		    (mnl_attr_get_type(attribute) == IFA_ADDRESS && !own))
 			own = attribute;
 	}
-	if (!own || body->ifa_index != list->index || list->count == list->most)
+	if (!own || body->ifa_index != list->index)
 		return MNL_CB_OK;
+
+	struct gid address;
+
 	if (body->ifa_family == AF_INET)
-		list->addresses[list->count++] = gid_from_ipv4(mnl_attr_get_payload(own));
+		address = gid_from_ipv4(mnl_attr_get_payload(own));
 	else if (body->ifa_family == AF_INET6 && !(body->ifa_flags & IFA_F_TENTATIVE))
-		memcpy(&list->addresses[list->count++], mnl_attr_get_payload(own),
-		       sizeof(struct gid));
+		memcpy(&address, mnl_attr_get_payload(own), sizeof address);
+	else
+		return MNL_CB_OK;
+	if (list->count < list->most)
+		list->addresses[list->count] = address;
+	list->count++;
 	return MNL_CB_OK;
 }
 

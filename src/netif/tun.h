@@ -45,8 +45,9 @@ struct tun_link {
 /* -ENODEV if it has been deleted, or moved to another namespace. */
 MUST_USE int tun_read_link(struct tun *tun, struct tun_link *link);
 
-/* Both give how many they wrote. Addresses that are still being tested for duplicates stay out. */
+/* Gives how many there are, even past `most`. Those still being tested for duplicates stay out. */
 size_t tun_read_addresses(struct tun *tun, struct gid *addresses, size_t most);
+/* Gives how many it wrote. */
 size_t tun_read_groups(const struct tun *tun, struct gid *groups, size_t most);
 
 bool tun_forwards_ipv6(const struct tun_link *link);

@@ -146,6 +146,24 @@ static void a_neighbour_that_waits_holds_up_nobody(void **state)
 	resolve(b, A);
 }
 
+static void a_queue_holds_the_bytes_of_two_largest_packets(void **state)
+{
+	(void)state;
+	resolve(a, B);
+	resolve(b, A);
+	world->cm_is_silent = true;
+	assert_false(answers(a, B, IPOIB_MAX_MTU));
+	assert_false(answers(a, B, IPOIB_MAX_MTU - IPOIB_HEADER_SIZE - SMALL));
+	assert_false(answers(a, B, SMALL + 1));
+	assert_int_equal(counter(a, IPOIB_DROPPED_WAITING_FULL), 1);
+	assert_false(answers(a, B, SMALL));
+	assert_int_equal(counter(a, IPOIB_DROPPED_WAITING_FULL), 1);
+	world->cm_is_silent = false;
+	world_settle(world);
+	assert_int_equal(a->pongs[B], 3);
+	assert_true(answers(a, B, IPOIB_MAX_MTU));
+}
+
 static void a_lost_request_is_replaced_once_the_peer_is_heard(void **state)
 {
 	(void)state;
@@ -405,6 +423,7 @@ int main(void)
 		SCENE(both_sides_connect_at_once),
 		SCENE(too_large_a_packet_is_answered),
 		SCENE(a_neighbour_that_waits_holds_up_nobody),
+		SCENE(a_queue_holds_the_bytes_of_two_largest_packets),
 		SCENE(a_lost_request_is_replaced_once_the_peer_is_heard),
 		SCENE(a_late_request_does_not_end_the_connection_that_replaced_it),
 		SCENE(a_connection_that_the_peer_has_given_up_ends_with_data_on_the_next),
