@@ -66,8 +66,7 @@ static int join(struct endpoint *endpoint, const struct gid *group)
 		leave_wire(endpoint, group);
 	}
 	free(membership);
-	/* ENOBUFS is the kernel's limit on a socket's groups. */
-	return error && error != -ENOBUFS ? error : -ENOMEM;
+	return error ? error : -ENOMEM;
 }
 
 static void leave(struct endpoint *endpoint, struct membership *membership)

@@ -50,6 +50,7 @@ test_bad_values_are_named() {
 	refused "also given '2'" nohca wait 1 2
 	refused "--timeout.*'soon'" nohca wait --timeout soon 1
 	refused "--timeout.*'-1'" nohca wait --timeout -1 1
+	refused "--timeout.* to 1000000000, not '1000000001'" nohca wait --timeout 1000000001 1
 	refused "given 'all'" nohca status all
 	state_is_empty || fail "a mistake started a daemon"
 }
