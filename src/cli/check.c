@@ -9,8 +9,8 @@
 
 #include "base/os.h"
 #include "cli/colour.h"
+#include "cli/failure.h"
 #include "cli/json.h"
-#include "cli/report.h"
 #include "cli/source_line.h"
 
 enum {

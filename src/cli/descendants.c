@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/report.h"
+#include "cli/failure.h"
 
 enum { STAT_START_SIZE = 128 };
 

@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/failure.h"
 #include "cli/json.h"
-#include "cli/report.h"
 
 enum { MOST_BYTES = 4 << 20 };
 

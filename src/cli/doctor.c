@@ -14,8 +14,8 @@
 
 #include "cli/colour.h"
 #include "cli/commands.h"
+#include "cli/failure.h"
 #include "cli/json.h"
-#include "cli/report.h"
 
 /* A probe tells its health by its exit status, from this on, and its finding and remedy by lines.
  */

@@ -16,9 +16,9 @@
 #include <unistd.h>
 
 #include "cli/doctor.h"
+#include "cli/failure.h"
 #include "cli/host.h"
 #include "cli/reach.h"
-#include "cli/report.h"
 #include "cli/state_dir.h"
 #include "link/udp_io.h"
 

@@ -7,9 +7,9 @@
 #include "base/os.h"
 #include "cli/commands.h"
 #include "cli/environment.h"
+#include "cli/failure.h"
 #include "cli/fault.h"
 #include "cli/lazy.h"
-#include "cli/report.h"
 #include "cli/start.h"
 #include "control/connection.h"
 

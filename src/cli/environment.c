@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "cli/check.h"
+#include "cli/failure.h"
 #include "cli/host.h"
-#include "cli/report.h"
 #include "control/place.h"
 
 #define LIBRARY_PART "lib/nohca"

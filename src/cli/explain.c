@@ -7,7 +7,7 @@
 
 #include "cli/colour.h"
 #include "cli/commands.h"
-#include "cli/report.h"
+#include "cli/failure.h"
 #include "explain/render.h"
 
 enum { CHUNK_SIZE = 256 << 10, EXIT_NO_RDMA = 1 };

@@ -14,9 +14,9 @@
 
 #include "base/os.h"
 #include "cli/commands.h"
+#include "cli/failure.h"
 #include "cli/json.h"
 #include "cli/process.h"
-#include "cli/report.h"
 #include "cli/verdict.h"
 #include "control/device_kind.h"
 #include "control/tap_messages.h"

@@ -9,8 +9,8 @@
 #include "base/os.h"
 #include "cli/descendants.h"
 #include "cli/explore.h"
+#include "cli/failure.h"
 #include "cli/json.h"
-#include "cli/report.h"
 #include "cli/source_line.h"
 #include "cli/status.h"
 

@@ -5,8 +5,8 @@
 
 #include "cli/colour.h"
 #include "cli/explore.h"
+#include "cli/failure.h"
 #include "cli/json.h"
-#include "cli/report.h"
 
 enum { RULE_COLUMN = 32 };
 

@@ -15,9 +15,9 @@
 #include "cli/descendants.h"
 #include "cli/environment.h"
 #include "cli/explore.h"
+#include "cli/failure.h"
 #include "cli/follow.h"
 #include "cli/json.h"
-#include "cli/report.h"
 #include "cli/verdict.h"
 
 /* A process in an uninterruptible sleep outlasts SIGKILL. */

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 
 #include "cli/commands.h"
+#include "cli/failure.h"
 #include "cli/json.h"
 #include "cli/render.h"
-#include "cli/report.h"
 #include "cli/status.h"
 #include "control/connection.h"
 #include "control/tap_messages.h"

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "cli/colour.h"
-#include "cli/report.h"
+#include "cli/failure.h"
 #include "control/connection.h"
 
 int follow_begin(const struct session *session, const struct tap_follow *request)

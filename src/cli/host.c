@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/report.h"
+#include "cli/failure.h"
 #include "control/place.h"
 
 uint64_t host_namespace_inode(void)

@@ -11,7 +11,7 @@
 #include "base/subnet_tables.h"
 #include "cli/commands.h"
 #include "cli/environment.h"
-#include "cli/report.h"
+#include "cli/failure.h"
 #include "cli/start.h"
 #include "control/device_kind.h"
 #include "control/place.h"

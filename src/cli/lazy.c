@@ -4,7 +4,7 @@
 
 #include "base/os.h"
 #include "cli/environment.h"
-#include "cli/report.h"
+#include "cli/failure.h"
 #include "control/place.h"
 
 void lazy_enter_run(const struct options *options)

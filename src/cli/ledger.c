@@ -6,8 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cli/failure.h"
 #include "cli/json.h"
-#include "cli/report.h"
 #include "control/account.h"
 
 #define ENV_LEDGER "NOHCA_LEDGER"

@@ -7,9 +7,9 @@
 #include <unistd.h>
 
 #include "cli/devinfo.h"
+#include "cli/failure.h"
 #include "cli/json.h"
 #include "cli/limits.h"
-#include "cli/report.h"
 
 enum {
 	WINDOW_FLAGS = IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2A |

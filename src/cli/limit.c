@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "cli/failure.h"
 #include "cli/limits.h"
 #include "cli/near_miss.h"
-#include "cli/report.h"
 
 static const struct limit_key *find_key(const char *name)
 {

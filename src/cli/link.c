@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "cli/commands.h"
-#include "cli/report.h"
+#include "cli/failure.h"
 #include "cli/session.h"
 #include "control/connection.h"
 

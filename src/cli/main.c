@@ -3,8 +3,8 @@
 #include <errno.h>
 
 #include "cli/commands.h"
+#include "cli/failure.h"
 #include "cli/near_miss.h"
-#include "cli/report.h"
 
 static const struct command commands[] = {
 	{ "run", FOR_RUN, "[--] COMMAND [ARG...]", "run a program with an RDMA adapter",

@@ -5,7 +5,7 @@
 #include <linux/netlink.h>
 #include <unistd.h>
 
-#include "cli/report.h"
+#include "cli/failure.h"
 #include "control/connection.h"
 #include "link/udp_io.h"
 

@@ -8,10 +8,10 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "cli/failure.h"
 #include "cli/ipoib.h"
 #include "cli/limits.h"
 #include "cli/near_miss.h"
-#include "cli/report.h"
 #include "cli/tap.h"
 #include "cli/verdict.h"
 #include "control/device_kind.h"

@@ -8,8 +8,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "cli/failure.h"
 #include "cli/reach.h"
-#include "cli/report.h"
 
 void process_become(char **command)
 {

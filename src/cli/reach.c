@@ -11,7 +11,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include "cli/report.h"
+#include "cli/failure.h"
 #include "link/shm_layout.h"
 
 /* As the kernel has them. */

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/failure.h"
 #include "cli/json.h"
-#include "cli/report.h"
 
 enum { INDENT = 2, GAP = 2, LINE_WIDTH = 100 };
 

@@ -10,9 +10,9 @@
 
 #include "cli/commands.h"
 #include "cli/environment.h"
+#include "cli/failure.h"
 #include "cli/lazy.h"
 #include "cli/process.h"
-#include "cli/report.h"
 #include "cli/start.h"
 #include "cli/tap.h"
 #include "cli/verdict.h"

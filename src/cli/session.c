@@ -11,9 +11,9 @@
 #include <unistd.h>
 
 #include "base/os.h"
+#include "cli/failure.h"
 #include "cli/host.h"
 #include "cli/reach.h"
-#include "cli/report.h"
 #include "cli/state_dir.h"
 #include "control/connection.h"
 #include "control/device_kind.h"

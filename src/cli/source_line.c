@@ -8,8 +8,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "cli/failure.h"
 #include "cli/json.h"
-#include "cli/report.h"
 
 /* Where the inline functions of verbs.h and the like are. */
 #define SYSTEM_HEADERS "/usr/include/"

@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "cli/environment.h"
+#include "cli/failure.h"
 #include "cli/host.h"
 #include "cli/netdev.h"
-#include "cli/report.h"
 #include "control/connection.h"
 #include "control/mpa_wishes.h"
 #include "control/place.h"

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/report.h"
+#include "cli/failure.h"
 #include "control/place.h"
 
 /* `unshare -r` makes every user root, and they must not all meet in /tmp/nohca-0. */

@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "cli/commands.h"
+#include "cli/failure.h"
 #include "cli/json.h"
 #include "cli/render.h"
-#include "cli/report.h"
 #include "control/connection.h"
 
 json_t *status_ask(const struct session *session, const struct control_message *request)

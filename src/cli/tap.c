@@ -14,8 +14,8 @@
 #include <sys/socket.h>
 
 #include "base/os.h"
+#include "cli/failure.h"
 #include "cli/follow.h"
-#include "cli/report.h"
 #include "control/tap_messages.h"
 #include "tap/fault_set.h"
 #include "wire/link_type.h"

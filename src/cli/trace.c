@@ -7,8 +7,8 @@
 #include <sys/signalfd.h>
 
 #include "cli/commands.h"
+#include "cli/failure.h"
 #include "cli/follow.h"
-#include "cli/report.h"
 #include "tap/ladder.h"
 
 /* A shell has its background jobs ignore SIGINT, and then so do we. */

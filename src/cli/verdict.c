@@ -10,9 +10,9 @@
 
 #include "base/os.h"
 #include "cli/check.h"
+#include "cli/failure.h"
 #include "cli/json.h"
 #include "cli/ledger.h"
-#include "cli/report.h"
 #include "control/account.h"
 
 enum { REPORT_FORMAT = 1 };

@@ -5,7 +5,7 @@
 
 #include "base/os.h"
 #include "cli/commands.h"
-#include "cli/report.h"
+#include "cli/failure.h"
 #include "cli/session.h"
 
 /* Gives whether `fd` became readable in time. */

@@ -45,7 +45,7 @@ fuzz_target(capture 800 SOURCES ${tests}/unit/explain/tape.c LIBRARIES nohca_exp
 fuzz_target(rule 10000 LIBRARIES nohca_tap)
 # Three files of the CLI, since the whole of it would bring in nearly every layer.
 set(cli ${PROJECT_SOURCE_DIR}/src/cli)
-fuzz_target(like 1000 SOURCES ${cli}/like.c ${cli}/devinfo.c ${cli}/report.c
+fuzz_target(like 1000 SOURCES ${cli}/like.c ${cli}/devinfo.c ${cli}/failure.c
 	    LIBRARIES nohca_control PkgConfig::JANSSON WRAPS die complain devinfo_read)
 
 # The daemon and the library's clients of it, in one thread: see machine/machine.h.

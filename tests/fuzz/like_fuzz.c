@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "cli/devinfo.h"
+#include "cli/failure.h"
 #include "cli/limits.h"
-#include "cli/report.h"
 #include "fuzz.h"
 
 _Noreturn void __wrap_die(const char *format, ...);

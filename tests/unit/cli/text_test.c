@@ -1,8 +1,8 @@
 #include <stdlib.h>
 
+#include "cli/failure.h"
 #include "cli/near_miss.h"
 #include "cli/render.h"
-#include "cli/report.h"
 #include "testing.h"
 
 static void assert_renders(const char *json, const char *expected)

@@ -1,4 +1,4 @@
-#include "cli/report.h"
+#include "cli/failure.h"
 
 #include <ctype.h>
 #include <stdarg.h>
