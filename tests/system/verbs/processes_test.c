@@ -282,15 +282,12 @@ static int exit_now(struct side *side, void *unused)
 	_exit(0);
 }
 
-/* None is lost, unless far gets no CPU for half a second. */
-TEST(datagrams_kept_for_a_slow_peer_arrive_or_are_counted_when_their_sender_exits)
+/* Each datagram must arrive or be counted. Gives how many were counted. */
+static long exit_with_kept_datagrams(void)
 {
-	if (are_on_two_hosts())
-		skip(); /* this is what shared memory does */
-
 	enum { MORE_THAN_A_RING = 400 };
 	static const char dropped[] = "[.nodes[].counters.dropped_undeliverable] | add";
-	long expected = MORE_THAN_A_RING + status_figure(dropped);
+	long before = status_figure(dropped);
 
 	far->init.cap.max_recv_wr = MORE_THAN_A_RING;
 	connect_pair(IBV_QPT_UD);
@@ -314,10 +311,25 @@ TEST(datagrams_kept_for_a_slow_peer_arrive_or_are_counted_when_their_sender_exit
 	third->has_ended = true;
 	forget_third();
 
-	for (expected -= status_figure(dropped); expected; expected--)
+	long lost = status_figure(dropped) - before;
+
+	for (long i = lost; i < MORE_THAN_A_RING; i++)
 		expect_received(far, id++, GRH_BYTES);
+	side_destroy_qp(near);
 	side_destroy_qp(far);
 	note_any_change(far, 0, GRH_BYTES);
+	return lost;
+}
+
+/* They are rightly lost if far gets no CPU for half a second, which proves nothing either way. */
+TEST(datagrams_kept_for_a_slow_peer_arrive_when_their_sender_exits)
+{
+	enum { TRIES = 10 };
+
+	if (are_on_two_hosts())
+		skip(); /* this is what shared memory does */
+	for (int tries = 1; exit_with_kept_datagrams(); tries++)
+		assert_true(tries < TRIES);
 }
 
 /* With about a thousand on the way, no process of the user could pass another. */
@@ -678,8 +690,7 @@ int main(int argc, char **argv)
 		PAIR_TEST(datagrams_to_a_stopped_peer_complete),
 		PAIR_TEST(datagrams_to_a_stopped_peer_hold_up_none_to_another),
 		PAIR_TEST(a_stopped_peer_ties_up_few_descriptors_however_many_come_and_go),
-		PAIR_TEST(
-			datagrams_kept_for_a_slow_peer_arrive_or_are_counted_when_their_sender_exits),
+		PAIR_TEST(datagrams_kept_for_a_slow_peer_arrive_when_their_sender_exits),
 		PAIR_TEST(a_peer_that_executes_another_program_is_gone),
 		PAIR_TEST(work_that_waits_for_a_peer_fails_when_it_is_killed),
 		PAIR_TEST(a_sleeper_learns_that_its_peer_was_killed),
