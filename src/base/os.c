@@ -1,8 +1,10 @@
 #include "base/os.h"
 
 #include <errno.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -59,4 +61,19 @@ void os_eventfd_clear(int fd)
 	if (fd >= 0 && syscall(SYS_preadv2, fd, &room, 1, -1L, -1L, RWF_NOWAIT) < 0 &&
 	    errno != EAGAIN)
 		syscall(SYS_read, fd, &count, sizeof count);
+}
+
+void *os_map_once(void *_Atomic *place, size_t size)
+{
+	if (*place)
+		return *place;
+
+	int saved = errno;
+	void *none = NULL,
+	     *zeroes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	if (zeroes != MAP_FAILED && !atomic_compare_exchange_strong(place, &none, zeroes))
+		munmap(zeroes, size);
+	errno = saved;
+	return *place;
 }

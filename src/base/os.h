@@ -1,4 +1,4 @@
-/* The clock, entropy, threads and eventfds. Protocol cores never include this. */
+/* The clock, entropy, memory, threads and eventfds. Protocol cores never include this. */
 #pragma once
 
 #include <pthread.h>
@@ -17,6 +17,12 @@ static inline struct timespec os_timespec(uint64_t ns)
 /* A seed that nobody can predict. */
 uint64_t os_random(void);
 
+/*
+ * Gives `*place`, after mapping zeroes for it if it is NULL; or NULL without memory. It keeps errno
+ * and takes no lock, so a signal handler may call it.
+ */
+void *os_map_once(void *_Atomic *place, size_t size);
+
 /* Starts a thread with every signal blocked, so that the program's signals never land on it. */
 MUST_USE int os_start_thread(pthread_t *thread, const char *name, void *(*run)(void *argument),
 			     void *argument);
@@ -34,16 +40,6 @@ void os_forget_threads(void);
 void os_close(int fd);
 void os_eventfd_raise(int fd);
 void os_eventfd_clear(int fd);
-
-/* GCC's builtin asks only for a shared copy, unless the whole build is for newer CPUs. */
-static inline void os_prefetch_for_writing(const void *address)
-{
-#if defined(__x86_64__)
-	__asm__ volatile("prefetchw (%0)" : : "r"(address));
-#else
-	__builtin_prefetch(address, 1);
-#endif
-}
 
 static inline void os_cpu_relax(void)
 {

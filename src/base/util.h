@@ -40,3 +40,13 @@ static inline uint32_t round_up_to_power_of_two(uint32_t value)
 {
 	return value <= 1 ? 1 : UINT32_C(1) << (32 - __builtin_clz(value - 1));
 }
+
+/* GCC's builtin asks only for a shared copy, unless the whole build is for newer CPUs. */
+static inline void prefetch_for_writing(const void *address)
+{
+#if defined(__x86_64__)
+	__asm__ volatile("prefetchw (%0)" : : "r"(address));
+#else
+	__builtin_prefetch(address, 1);
+#endif
+}

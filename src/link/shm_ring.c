@@ -136,6 +136,7 @@ static inline void send_built(struct link *link)
 
 	slot->payload = peer->next_payload;
 	atomic_store_explicit(&slot->stamp, ++link->sent, memory_order_release);
+	link->next_line = next_slot(peer);
 	call(peer);
 }
 
@@ -186,10 +187,10 @@ static void expect_more(struct link *link)
 	struct shm_peer *peer = shm_peer_of(link);
 	uint32_t length = peer->data_end - peer->data_starts[(link->sent - 1) % RING_SLOTS];
 
-	os_prefetch_for_writing(&peer->out->slots[(link->sent + SLOTS_AHEAD) % RING_SLOTS]);
-	os_prefetch_for_writing(next_slot(peer));
+	prefetch_for_writing(&peer->out->slots[(link->sent + SLOTS_AHEAD) % RING_SLOTS]);
+	prefetch_for_writing(next_slot(peer));
 	for (uint32_t at = 0; at < length && length <= MOST_FETCHED_AHEAD; at += CACHE_LINE)
-		os_prefetch_for_writing(&peer->out->data[(peer->data_end + at) % RING_DATA_SIZE]);
+		prefetch_for_writing(&peer->out->data[(peer->data_end + at) % RING_DATA_SIZE]);
 }
 
 static bool is_unread(struct link *link, uint32_t count)
@@ -247,6 +248,7 @@ bool shm_receive(struct shm_peer *peer)
 	uint32_t trains = 0, bytes = 0;
 	const struct slot *slot;
 
+	link_expect_train(&peer->link);
 	while (trains < TRAINS_PER_TURN && bytes < BYTES_PER_TURN && (slot = next_arrival(peer))) {
 		/* Measured: it speeds up a stream of sends, and slows one of writes. */
 		if (slot->train.op == TRAIN_SEND)

@@ -31,9 +31,9 @@ struct link_ops {
 	bool (*send)(struct link *link, const struct address *to, const struct train *train,
 		     const struct span *payload);
 	/*
-	 * Optional: send() without its copy, for one packet of a connected send. Unless build()
-	 * gives NULLs for want of room, the caller writes the payload and then the train, up to its
-	 * extension, and calls send_built().
+	 * Optional, and only with a window of 0: send() without its copy, for one packet of a
+	 * connected send. Unless build() gives NULLs for want of room, the caller writes the
+	 * payload and then the train, up to its extension, and calls send_built().
 	 */
 	struct train_room (*build)(struct link *link, uint32_t length);
 	void (*send_built)(struct link *link);
@@ -56,9 +56,10 @@ struct link_ops {
 
 struct link {
 	const struct link_ops *ops;
-	uint32_t id;	      /* with `peer_tables`: never 0, and the same at both ends */
-	uint32_t max_payload; /* of a train; a multiple of every MTU */
-	uint32_t sent;	      /* trains so far */
+	uint32_t id;	       /* with `peer_tables`: never 0, and the same at both ends */
+	uint32_t max_payload;  /* of a train; a multiple of every MTU */
+	uint32_t sent;	       /* trains so far */
+	const void *next_line; /* where the next train will be written, or NULL */
 	bool may_place;
 	bool stalled; /* full for so long that datagrams no longer wait for it */
 	bool overflow_goes_first;
@@ -80,6 +81,16 @@ struct link {
 static inline bool link_window_is_open(const struct link *link)
 {
 	return link->in_flight + (link->in_flight ? link->doubted : 0) < link->window;
+}
+
+/*
+ * A train may be sent in a moment. Getting its cache line from the peer takes about as long as all
+ * that the program and we do until then, so the two are overlapped. `link` may be NULL.
+ */
+static inline void link_expect_train(const struct link *link)
+{
+	if (link && link->next_line)
+		prefetch_for_writing(link->next_line);
 }
 
 void link_init(struct link *link, const struct link_ops *ops, uint32_t id, uint32_t max_payload);

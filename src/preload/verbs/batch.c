@@ -201,6 +201,7 @@ static int post_all(struct face_qp *face)
 	struct qp *qp = face->qp;
 
 	adapter_enter_fast(face->handle.adapter);
+	link_expect_train(qp->link);
 
 	int error = send_queue_reserve(qp, face->batch.count);
 

@@ -104,6 +104,7 @@ static int post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_se
 		return errno;
 	}
 	adapter_enter_fast(face->handle.adapter);
+	link_expect_train(qp->link);
 	for (; wr; wr = wr->next) {
 		error = begin(qp, wr->opcode, wr->wr_id, wr->send_flags);
 		if (likely(!error))
@@ -155,6 +156,8 @@ static int post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_re
 		return errno;
 	}
 	adapter_enter_fast(face->handle.adapter);
+	/* A program replaces the receive that was used, and then answers. */
+	link_expect_train(qp->link);
 	/* Only RC on RoCE forgives a message that came while no request was posted. */
 	if (unlikely((qp->type != IBV_QPT_RC || qp->stream) && !qp->own_rq.count))
 		adapter_drive(face->handle.adapter);
