@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdatomic.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -24,7 +23,7 @@ typedef _Atomic uint32_t fd_mark;
 
 /* The first page needs no memory to be asked for. The others are mapped when first used. */
 static fd_mark first_page[PAGE_MARKS];
-static fd_mark *_Atomic further_pages[PAGES];
+static void *_Atomic further_pages[PAGES];
 static atomic_uint marks_end;
 static _Atomic pid_t owner;
 
@@ -60,17 +59,8 @@ static fd_mark *find_mark(unsigned fd)
 
 static fd_mark *make_mark(unsigned fd)
 {
-	if (find_mark(fd))
-		return find_mark(fd);
-
-	int saved = errno;
-	fd_mark *none = NULL, *page = mmap(NULL, sizeof first_page, PROT_READ | PROT_WRITE,
-					   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-
-	if (page != MAP_FAILED &&
-	    !atomic_compare_exchange_strong(&further_pages[fd / PAGE_MARKS], &none, page))
-		munmap(page, sizeof first_page);
-	errno = saved;
+	if (fd >= PAGE_MARKS)
+		os_map_once(&further_pages[fd / PAGE_MARKS], sizeof first_page);
 	return find_mark(fd);
 }
 

@@ -8,10 +8,10 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/os.h"
 #include "preload/kernel/char_device.h"
 
 enum { PAGE_SLOTS = 4096, PAGES = 1024 };
@@ -28,7 +28,7 @@ struct open_file {
 
 typedef struct open_file *_Atomic file_slot;
 
-static file_slot *_Atomic pages[PAGES];
+static void *_Atomic pages[PAGES];
 static struct open_file *_Atomic all_files;
 static atomic_int vacancies;
 static _Atomic pid_t owner;
@@ -58,18 +58,13 @@ static file_slot *find_slot(int fd)
 	return page ? &page[fd % PAGE_SLOTS] : NULL;
 }
 
-/* With mmap, because dup may be called from a signal handler. */
+/* dup may be called from a signal handler. */
 static file_slot *make_slot(int fd)
 {
 	unsigned number = (unsigned)fd / PAGE_SLOTS;
-	size_t size = PAGE_SLOTS * sizeof(file_slot);
-	file_slot *page, *none = NULL;
 
-	if (number >= PAGES || pages[number])
-		return find_slot(fd);
-	page = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	if (page != MAP_FAILED && !atomic_compare_exchange_strong(&pages[number], &none, page))
-		munmap(page, size);
+	if (number < PAGES)
+		os_map_once(&pages[number], PAGE_SLOTS * sizeof(file_slot));
 	return find_slot(fd);
 }
 
