@@ -130,7 +130,7 @@ static bool is_well_formed(const struct tap_passage *passage, size_t payload_siz
 	const struct train *train = &passage->train;
 
 	return train->op < TRAIN_OP_COUNT && train->op != TRAIN_PLACED &&
-	       train->mtu >= IBV_MTU_256 && train->mtu <= IBV_MTU_4096 &&
+	       mtu_code_is_valid(train->mtu) &&
 	       (train->service != IBV_QPT_UD || train->length >= GRH_SIZE) &&
 	       train_packet_count(train) <= TAP_MAX_PACKETS &&
 	       (!payload_size || payload_size == train->length);

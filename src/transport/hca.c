@@ -42,8 +42,8 @@ void hca_finish(struct hca *hca)
 
 static bool is_well_formed(const struct train *train)
 {
-	return train->op < TRAIN_OP_COUNT && train->mtu >= IBV_MTU_256 &&
-	       train->mtu <= IBV_MTU_4096 && (train->psn | train->ack_psn) <= PSN_MASK;
+	return train->op < TRAIN_OP_COUNT && mtu_code_is_valid(train->mtu) &&
+	       (train->psn | train->ack_psn) <= PSN_MASK;
 }
 
 COLD static void count_bad_train(struct hca *hca, const struct train *train)

@@ -91,6 +91,14 @@ static uint32_t extensions_of(const struct train *train, uint32_t packets)
 	}
 }
 
+static void count_train(struct hca *hca, const struct address *to, struct cable_load load,
+			bool with_ack)
+{
+	if (with_ack)
+		add(&load, load_of(to, 1, 0, AETH));
+	count_sent(hca, to->dlid, load);
+}
+
 void meter_train(struct hca *hca, const struct address *to, const struct train *train)
 {
 	uint32_t packets = packets_for(train->length, train->mtu);
@@ -100,18 +108,12 @@ void meter_train(struct hca *hca, const struct address *to, const struct train *
 		load = load_of(to, 1, train->length - GRH_SIZE, DETH + extensions_of(train, 1));
 	else if (train->op != TRAIN_PLACED)
 		load = load_of(to, packets, train->length, extensions_of(train, packets));
-	if (train->flags & TRAIN_WITH_ACK)
-		add(&load, load_of(to, 1, 0, AETH));
-	count_sent(hca, to->dlid, load);
+	count_train(hca, to, load, train->flags & TRAIN_WITH_ACK);
 }
 
 void meter_send(struct hca *hca, const struct address *to, uint32_t length, bool with_ack)
 {
-	struct cable_load load = load_of(to, 1, length, 0);
-
-	if (with_ack)
-		add(&load, load_of(to, 1, 0, AETH));
-	count_sent(hca, to->dlid, load);
+	count_train(hca, to, load_of(to, 1, length, 0), with_ack);
 }
 
 void meter_placement(struct hca *hca, const struct address *to, bool is_write, uint32_t length,

@@ -286,11 +286,10 @@ static void check_drained(struct qp *qp)
 		qp_raise(qp, IBV_EVENT_SQ_DRAINED);
 }
 
-static __attribute__((noinline)) void run(struct qp *qp)
+static __attribute__((noinline)) void run(struct qp *qp, uint32_t budget)
 {
 	struct requester *requester = &qp->requester;
 	enum send_step step = SEND_GO_ON;
-	uint32_t budget = QP_TURN_BYTES;
 
 	if (unlikely(qp->stream)) {
 		stream_transmit(qp->stream);
@@ -322,6 +321,8 @@ static __attribute__((noinline)) void run(struct qp *qp)
 
 void requester_run(struct qp *qp)
 {
-	if (!shortcut_send(qp))
-		run(qp);
+	uint32_t budget = QP_TURN_BYTES;
+
+	if (!shortcut_send(qp, &budget))
+		run(qp, budget);
 }

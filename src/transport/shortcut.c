@@ -36,7 +36,7 @@ static inline const uint8_t *payload_of(const struct qp *qp, const struct send_w
 	return wqe->sge_count == 1 ? map_entry(qp->hca, qp->pd, wqe->sges, wqe->length, 0) : NULL;
 }
 
-static inline bool send_next(struct qp *qp)
+static inline bool send_next(struct qp *qp, uint32_t *budget)
 {
 	struct requester *requester = &qp->requester;
 	struct send_wqe *wqe = send_queue_at(&qp->sq, requester->cursor);
@@ -65,14 +65,15 @@ static inline bool send_next(struct qp *qp)
 	train->immediate = wqe->immediate;
 	train->ack_psn = with_ack ? qp->responder.ack_psn : 0;
 	qp->link->ops->send_built(qp->link);
-	requester_hint_at_more(qp);
 
 	if (with_ack)
 		responder_ack_sent(qp);
 	wqe->first_psn = requester->next_psn;
 	wqe->packets = 1;
 	requester_mark_started(qp, wqe);
+	requester_hint_at_more(qp);
 	requester->cursor++;
+	*budget -= MIN_OF(*budget, wqe->length);
 	requester->link_position = qp->link->sent;
 	if (unlikely(!requester->timer.running))
 		completer_start_timer(qp);
@@ -81,9 +82,9 @@ static inline bool send_next(struct qp *qp)
 	return true;
 }
 
-bool shortcut_send(struct qp *qp)
+bool shortcut_send(struct qp *qp, uint32_t *budget)
 {
-	while (qp->requester.cursor != qp->sq.released && send_next(qp))
+	while (qp->requester.cursor != qp->sq.released && *budget && send_next(qp, budget))
 		if (qp->requester.cursor == qp->sq.released)
 			return true;
 	return false;

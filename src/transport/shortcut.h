@@ -7,8 +7,8 @@
 
 #include "transport/qp.h"
 
-/* Returns whether the requester has nothing left to do. */
-bool shortcut_send(struct qp *qp);
+/* Takes what it sends off the turn's bytes. Returns whether the requester has nothing left. */
+bool shortcut_send(struct qp *qp, uint32_t *budget);
 
 /* Returns whether the train has been dealt with. Any ACK that rode with it has been taken. */
 bool shortcut_receive(struct qp *qp, const struct train *train, const uint8_t *payload);

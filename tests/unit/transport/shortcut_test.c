@@ -94,7 +94,14 @@ static void post_request(struct end *end)
 
 	wqe->wr_id = wqe->immediate = rng_below(&wire->rng, UINT32_MAX);
 	wqe->flags = one_in(wire, 3) ? rng_below(&wire->rng, SEND_FLAGS + 1) : 0;
-	assert_int_equal(send_wqe_set_sges(end->qp, wqe, sges, pick_entries(end, length, sges)), 0);
+	if (length <= MAX_INLINE && !send_wqe_fetches(wqe) && one_in(wire, 3))
+		assert_int_equal(send_wqe_add_inline(end->qp, wqe,
+						     end->memory + rng_below(&wire->rng, MTU),
+						     length),
+				 0);
+	else
+		assert_int_equal(
+			send_wqe_set_sges(end->qp, wqe, sges, pick_entries(end, length, sges)), 0);
 	if (goes_wrong(wire, 150))
 		wqe->status = IBV_WC_LOC_LEN_ERR;
 	send_queue_commit(end->qp);

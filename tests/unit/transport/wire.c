@@ -148,7 +148,7 @@ static void open_end(struct wire *wire, struct end *end, uint32_t slot, enum dev
 	struct qp_init init = { .type = IBV_QPT_RC,
 				.send_cq = end->cq,
 				.recv_cq = end->cq,
-				.cap = { QUEUE_DEPTH, QUEUE_DEPTH, MAX_SGES, MAX_SGES, 0 },
+				.cap = { QUEUE_DEPTH, QUEUE_DEPTH, MAX_SGES, MAX_SGES, MAX_INLINE },
 				.signals_all = true,
 				.listener = &end->listener };
 
