@@ -20,4 +20,8 @@ test_10000_between_two_processes() {
 	finish server
 }
 
+test_64_processes_all_to_all() {
+	expect_status 0 "${run[@]}" --private -- crowd mesh 64
+}
+
 run_cases
