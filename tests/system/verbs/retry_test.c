@@ -237,7 +237,10 @@ TEST(a_qp_that_is_not_ready_holds_up_no_other)
 		transfer(near, IBV_WR_SEND, i, 100000);
 }
 
-/* With no timer, only the NAK for the second request can bring the first one again. */
+/*
+ * With no ACK timer, the NAK for the second request brings the first one again. On a wire a probe
+ * may do so at any moment from RTR on, so far stays there: it then has its event either way.
+ */
 TEST(a_gap_in_the_psns_brings_a_retry_at_once)
 {
 	near->attr.timeout = 0;
@@ -250,10 +253,11 @@ TEST(a_gap_in_the_psns_brings_a_retry_at_once)
 
 	post(near, &lost);
 	expect_quiet(far, far->recv_cq);
-	advance(far, IBV_QPS_RTS);
+	advance(far, IBV_QPS_RTR);
 	post(near, &next);
 	expect_done(near, &lost);
 	expect_done(near, &next);
+	expect_event(far, IBV_EVENT_COMM_EST, far->qp);
 	note_copy(near, 0, far, 0, 5000);
 	note_copy(far, 8192, near, 8192, 5000);
 }
