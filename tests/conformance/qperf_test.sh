@@ -18,15 +18,18 @@ bytes_delivered() {
 }
 
 # qperf_test TEST OPTION...: the payload is what qperf counts as both sent and received. Either may be
-# ahead when the time is up.
+# ahead when the time is up. In the tests that poll memory, each end then also counts the one-byte write
+# that it was still waiting for.
 qperf_test() {
-	local before payload
+	local before payload awaited=0
 
+	[[ $1 != *_poll_lat ]] || awaited=1
 	before=$(bytes_delivered)
 	expect_status 0 "${run[@]}" qperf "$address" --time 1 --unify_units --unify_nodes --verbose_more_stat "${@:2}" "$1"
 	expect_no_match out.log 'failed|mismatch|error'
 	expect_equal "$(<err.log)" ''
-	payload=$(awk '$1 ~ /send_bytes$/ { sent += $3 } $1 ~ /recv_bytes$/ { got += $3 }
+	payload=$(awk -v awaited="$awaited" '$1 ~ /send_bytes$/ { sent += $3 }
+		$1 ~ /recv_bytes$/ { got += $3 - awaited }
 		END { printf "%.0f", sent < got ? sent : got }' out.log)
 	echo "$DEVICE: qperf $*: counted $payload bytes"
 	((payload > 0)) || fail "$1 moved nothing"
