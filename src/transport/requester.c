@@ -199,6 +199,8 @@ static enum send_step send_train(struct qp *qp, const struct send_wqe *wqe, uint
 	if (!transmit_with_ack(qp, &train, &payload))
 		return SEND_PAUSED;
 	*budget -= MIN_OF(*budget, train.length);
+	if (qp->requester.streak.is_on_link && train.op != TRAIN_SEND)
+		streak_note_sent(qp);
 	advance(qp, wqe, train.psn, length);
 	return SEND_GO_ON;
 }

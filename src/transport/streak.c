@@ -10,6 +10,9 @@ enum { LARGE_REQUEST = 16 << 10, BACK_TO_BACK_NS = 1000 };
 /* After this the peer's helper is about to go to sleep. */
 enum { PAUSE_NS = 20000 };
 
+/* A short pause among many trains is the scheduler's, and leaving costs more than a wake-up. */
+enum { LONG_PAUSE_NS = 1000000, STEADY_TRAINS = 32 };
+
 static uint32_t clock_bits(const struct qp *qp)
 {
 	return (uint32_t)qp->hca->host->now_ns(qp->hca);
@@ -21,14 +24,24 @@ static bool program_has_waited(const struct qp *qp)
 	return qp->requester.streak.last_signals && !qp->send_cq->count;
 }
 
-static bool is_broken_by(const struct qp *qp, const struct send_wqe *wqe)
+static bool outlasts(struct streak *streak, uint32_t idle_ns)
 {
-	const struct streak *streak = &qp->requester.streak;
+	bool was_steady = streak->steady_trains == STEADY_TRAINS;
+
+	if (idle_ns <= PAUSE_NS)
+		return true;
+	streak->steady_trains = 0;
+	return was_steady && idle_ns <= LONG_PAUSE_NS;
+}
+
+static bool is_broken_by(struct qp *qp, const struct send_wqe *wqe)
+{
+	struct streak *streak = &qp->requester.streak;
 
 	if (program_has_waited(qp))
 		return true;
 	if (streak->is_on_link)
-		return clock_bits(qp) - streak->last_ns > PAUSE_NS;
+		return !outlasts(streak, clock_bits(qp) - streak->last_ns);
 	return wqe->length < LARGE_REQUEST && clock_bits(qp) - streak->last_ns > BACK_TO_BACK_NS;
 }
 
@@ -37,17 +50,22 @@ bool streak_takes_link(struct qp *qp, const struct send_wqe *wqe)
 	struct requester *requester = &qp->requester;
 	struct streak *streak = &requester->streak;
 
-	if (streak->weight && requester->cursor == qp->sq.oldest && is_broken_by(qp, wqe)) {
-		streak->weight = 0;
-		streak->is_on_link = false;
-	}
+	if (streak->weight && requester->cursor == qp->sq.oldest && is_broken_by(qp, wqe))
+		*streak = (struct streak){ .last_signals = streak->last_signals };
 	if (streak->weight < WEIGHT_TO_MOVE ||
 	    (!streak->is_on_link && qp->link->ops->is_unread(qp->link, requester->link_position)))
 		return false;
 	streak->is_on_link = true;
 	streak->last_signals = wqe->flags & IBV_SEND_SIGNALED;
-	streak->last_ns = clock_bits(qp);
 	return true;
+}
+
+void streak_note_sent(struct qp *qp)
+{
+	struct streak *streak = &qp->requester.streak;
+
+	streak->last_ns = clock_bits(qp);
+	streak->steady_trains = MIN_OF(streak->steady_trains + 1, STEADY_TRAINS);
 }
 
 /* An empty report changes nothing, and only a peer that runs will read it. */
