@@ -5,6 +5,7 @@
 source "$TESTS/wire/lib.sh"
 
 plug_with_mtu 9000
-for suite in transfer mixture errors retry qp datagram events memory window srq xrc revocation processes; do
+for suite in transfer mixture errors retry qp datagram events memory window srq xrc revocation \
+	passive_peer stopped_peer lost_peer fork; do
 	verbs_across "verbs_${suite}_test"
 done
